@@ -1,0 +1,43 @@
+"""Timing, memory and reporting for the benchmark scripts."""
+
+import os
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+
+
+def seconds(run, repeats=5, budget=3.0):
+    """Best time of up to `repeats` calls; stops early once `budget` seconds are used."""
+    times = []
+    while len(times) < repeats and sum(times) < budget:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_bytes(run):
+    """Peak of what Python and NumPy allocate during one call."""
+    tracemalloc.start()
+    try:
+        run()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def load_npz(stem):
+    """Arrays of a real data set in the folder that SKLEARN_LLD_DATA names."""
+    with np.load(Path(os.environ["SKLEARN_LLD_DATA"]) / f"{stem}.npz") as arrays:
+        return dict(arrays)
+
+
+def report(name, value, *, at_least=-np.inf, at_most=np.inf, detail=""):
+    """Print one figure beside its target."""
+    bounds = [f">= {at_least:g}"] * bool(at_least > -np.inf)
+    bounds += [f"<= {at_most:g}"] * bool(at_most < np.inf)
+    verdict = "met" if at_least <= value <= at_most else "MISSED"
+    target = f"({verdict}: {', '.join(bounds)})" if bounds else ""
+    print(f"{name}: {value:.4g} {target} {detail}".rstrip(), flush=True)

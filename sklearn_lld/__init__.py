@@ -1,0 +1,3 @@
+"""Label distribution learning and embedding capacity, for scikit-learn."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,112 @@
+"""Input checks that all estimators share."""
+
+from collections.abc import Callable
+from functools import wraps
+from numbers import Real
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array, check_scalar, column_or_1d
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def atomic_fit(fit: Fit) -> Fit:
+    """Make a `fit` that fails or is interrupted leave its estimator as it was.
+
+    `fit` must rebind attributes, not change their values in place.
+    """
+
+    @wraps(fit)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Fit, wrapper)
+
+
+def check_real(
+    value: Any,
+    name: str,
+    low: float | None = None,
+    high: float | None = None,
+    closed: str = "both",
+) -> float:
+    """Return a finite number within bounds; `check_scalar` alone lets NaN through.
+
+    `closed` says which bounds are allowed: "both", "left", "right" or "neither".
+    """
+    check_scalar(
+        value,
+        name,
+        Real,
+        min_val=-np.inf if low is None else low,
+        max_val=np.inf if high is None else high,
+        include_boundaries=closed,
+    )
+    if not np.isfinite(value):
+        raise ValueError(f"{name} must be finite, got {value}.")
+    return float(value)
+
+
+def check_option(value: Any, name: str, options: tuple[str, ...]) -> None:
+    """Refuse a string parameter that is not among its options."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {options}, got {value!r}.")
+
+
+def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarray:
+    """Return non-negative float64 weights of shape (n_samples,); ones for None."""
+    if sample_weight is None:
+        return np.ones(n_samples)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_samples, sample_weight)
+    weights = check_array(
+        sample_weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weights.shape != (n_samples,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, expected ({n_samples},)."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return weights
+
+
+def encode_ids(ids: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct ids and each row's index into them.
+
+    Integers and their string forms sort differently, so no result may depend on the
+    order of the distinct ids.
+    """
+    # NumPy would turn a NaN in a list of strings into the valid id "nan".
+    dtype = object if isinstance(ids, list | tuple) else None
+    values = np.asarray(ids, dtype=dtype)
+    if values.dtype == object:
+        values = _unbox(values, name)
+    if values.dtype.kind in "fmM" and not np.isfinite(values).all():
+        raise ValueError(f"{name} contains missing values (NaN) or infinity.")
+    return np.unique(column_or_1d(values, warn=True), return_inverse=True)
+
+
+def _unbox(values: np.ndarray, name: str) -> np.ndarray:
+    """Turn an object array of ids into one of numbers or of strings."""
+    kinds = set(map(type, values.flat))
+    if all(issubclass(kind, str) for kind in kinds):
+        return values.astype(str)
+    if all(issubclass(kind, Real | np.bool_) for kind in kinds):
+        return np.array(values.tolist())
+    found = ", ".join(sorted(kind.__name__ for kind in kinds))
+    raise ValueError(
+        f"{name} contains missing values or mixed types ({found}); "
+        "it must be all strings or all numbers."
+    )

@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=30
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_file():
+    """Give the path of a real data file, or skip the test."""
+
+    def find(name):
+        path = Path(os.environ.get("SKLEARN_LLD_DATA", "")) / name
+        if not path.is_file():
+            pytest.skip(f"{name} is not in the folder that SKLEARN_LLD_DATA names")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def load_npz(data_file):
+    """Give the arrays of a real data set by its file's stem, or skip the test."""
+
+    def load(stem):
+        with np.load(data_file(f"{stem}.npz")) as arrays:
+            return dict(arrays)
+
+    return load
