@@ -9,7 +9,7 @@ import numpy as np
 
 
 def seconds(run, repeats=5, budget=3.0):
-    """Best time of up to `repeats` calls; stops early once `budget` seconds are used."""
+    """Best time of up to `repeats` calls; fewer once `budget` seconds are used."""
     times = []
     while len(times) < repeats and sum(times) < budget:
         start = time.perf_counter()
