@@ -21,6 +21,8 @@ from sklearn_lld.capacity._scatter import (
 
 # A share of a variance below this is rounding error in a covariance matrix.
 NEGLIGIBLE = 1e-12
+# Along an eigenvalue of a correlation matrix below this, the columns nearly cancel.
+FLAT = 1e-2
 
 
 class Model(NamedTuple):
@@ -54,35 +56,41 @@ def fit_model(
 def _fit_full(
     X: np.ndarray, ids: np.ndarray, scatter: Scatter, noise: np.ndarray | None
 ) -> Model:
-    basis, between, within = _span(X, ids, scatter)
+    basis, between, observed = _span(X, ids, scatter)
     _check_enough_rows(basis.shape[1], scatter.within_dof)
-    covariance, share = scatter.within, scatter.noise_share
+    share = scatter.noise_share
+    covariance, within = scatter.within, observed
     if noise is not None:
-        covariance = _with_variances(scatter, noise)
-        stated = basis.T @ covariance @ basis
-        # From here on, `between` is what rows with the stated noise would show.
-        between, within = between + share * (stated - within), stated
+        stretch, unseen = _stretch_to(noise, scatter)
+        covariance = stretch @ covariance @ stretch.T + np.diag(unseen)
+        _, within = remeasure_along(stretch.T @ basis, X, ids, scatter)
+        within += (basis.T * unseen) @ basis
 
-    # Against the total, which unlike `within` is never singular on this basis.
-    total = between + within
+    # Whiten against the total, which unlike `within` is never singular on this basis.
+    total = between + observed
     unit = np.diag(total) ** -0.5
-    scaling = np.outer(unit, unit)
-    fractions, axes = eigh(within * scaling, total * scaling)
-    axes *= unit[:, None]
+    fractions, axes = eigh(within * np.outer(unit, unit), total * np.outer(unit, unit))
     noiseless = fractions[0] < NEGLIGIBLE
-    fractions = fractions.clip(NEGLIGIBLE, 1)
-    spread = 1 / fractions - 1
-    volume = full_volume_ratio(spread, share, scatter.between_dof, scatter.within_dof)
+    fractions = np.maximum(fractions, NEGLIGIBLE)
+    axes *= unit[:, None] / np.sqrt(fractions)
+    inverse = (scatter.between + scatter.within) @ basis @ axes * fractions
+    if noise is None:
+        signal = 1 / fractions - 1 - share
+    else:
+        signal, turn = eigh(axes.T @ (between - share * observed) @ axes)
+        axes, inverse = axes @ turn, inverse @ turn
 
-    signal = np.maximum(spread - share, 0)
-    axes = basis @ axes
-    total = scatter.between + share * (covariance - scatter.within) + covariance
-    loadings = total @ axes * np.sqrt(fractions * signal)
+    # Clipping `signal` first would count the luck of noise-only axes as capacity.
+    volume = full_volume_ratio(
+        np.maximum(signal + share, 0), share, scatter.between_dof, scatter.within_dof
+    )
+    signal = np.maximum(signal, 0)
+    loadings = inverse * np.sqrt(signal)
     return Model(
         scatter,
         covariance,
         loadings @ loadings.T,
-        axes / np.sqrt(fractions),
+        basis @ axes,
         signal,
         VolumeRatio.infinite() if noiseless else volume,
     )
@@ -136,14 +144,24 @@ def _check_enough_rows(rank: int, within_dof: int) -> None:
         )
 
 
-def _with_variances(scatter: Scatter, noise: np.ndarray) -> np.ndarray:
-    """Covariance with diagonal `noise`, (d,), and the rows' within correlation."""
+def _stretch_to(noise: np.ndarray, scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
+    """The map, (d, d), that gives the rows' scatter the variances `noise`, (d,).
+
+    Also the variances, (d,), of the columns that have no scatter to stretch.
+    """
     observed = np.diag(scatter.within)
     varies = observed > NEGLIGIBLE * np.diag(scatter.between)
-    stretch = np.sqrt(noise / np.where(varies, observed, np.inf))
-    covariance = scatter.within * np.outer(stretch, stretch)
-    np.fill_diagonal(covariance, noise)
-    return covariance
+    block = np.ix_(varies, varies)
+    deviation = np.sqrt(observed[varies])
+    sizes, directions = eigh(scatter.within[block] / np.outer(deviation, deviation))
+    turned = (directions.T * np.sqrt(noise[varies]) / deviation) @ directions
+    # Stretching the columns of a flat ellipsoid also tilts it out of the population's
+    # plane, which would count as a vast capacity. Flat directions are only scaled.
+    wide = sizes > FLAT
+    turned *= np.outer(wide, wide) | np.eye(len(wide), dtype=bool)
+    stretch = np.zeros_like(scatter.within)
+    stretch[block] = deviation[:, None] * directions @ turned @ directions.T / deviation
+    return stretch, np.where(varies, 0, noise)
 
 
 def _varying_columns(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
@@ -181,8 +199,8 @@ def _span(
         for matrix in (scatter.between, scatter.within)
     )
     total = between + within
-    # Rounding is some 1e-16 of the total in the matrices and `precision` in X itself.
-    tolerance = (_precision(X) ** 2) * len(kept)
+    tolerance = _precision(X) ** 2
+    # Unless some direction is near the rounding of X or of the sums, all are kept.
     margin = np.diag(1e-9 * np.diag(total) + tolerance)
     if lapack.dpotrf(within - margin)[1] == 0:
         return basis, between, within
@@ -201,5 +219,5 @@ def _precision(X: np.ndarray) -> float:
             np.array_equal(X[rows], X[rows].astype(np.float32))
             for rows in row_blocks(*X.shape)
         )
-    # Double precision gets room for the arithmetic that made X.
-    return float(np.finfo(np.float32).eps) if single else 1e-13
+    # Both leave room for the arithmetic that made X: single precision has little.
+    return 3e-7 if single else 1e-14

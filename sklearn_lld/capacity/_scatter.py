@@ -1,5 +1,6 @@
 """Sums over the rows of each identity, in blocks and in double precision."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ def identity_means(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
     counts = np.bincount(ids)
     order = np.argsort(ids)
     sums = np.zeros((len(counts), X.shape[1]))
-    for rows in row_blocks(*X.shape):
+    for rows in _blocks(X):
         _add_by_identity(sums, X[order[rows]], ids[order[rows]])
     return sums / counts[:, None]
 
@@ -50,7 +51,7 @@ def measure_scatter(X: np.ndarray, ids: np.ndarray) -> Scatter:
     origin = X[0].astype(np.float64)
     means = np.zeros((len(counts), X.shape[1]))
     within = np.zeros((X.shape[1], X.shape[1]))
-    for rows in row_blocks(*X.shape):
+    for rows in _blocks(X):
         block = X[order[rows]].astype(np.float64, copy=False)
         block -= origin
         within += block.T @ block
@@ -59,7 +60,7 @@ def measure_scatter(X: np.ndarray, ids: np.ndarray) -> Scatter:
     means /= counts[:, None]
     center = means.mean(axis=0)
     between = np.zeros_like(within)
-    for rows in row_blocks(*means.shape):
+    for rows in _blocks(means):
         block = means[rows] * np.sqrt(counts[rows, None])
         within -= block.T @ block
         block = means[rows] - center
@@ -83,11 +84,16 @@ def remeasure_along(
     rows first, so that it has a column of its own, keeps them.
     """
     within = np.zeros((basis.shape[1], basis.shape[1]))
-    for rows in row_blocks(*X.shape):
+    for rows in _blocks(X):
         block = (X[rows] - scatter.means[ids[rows]]) @ basis
         within += block.T @ block
     means = (scatter.means - scatter.center) @ basis
     return means.T @ means / scatter.between_dof, within / max(scatter.within_dof, 1)
+
+
+def _blocks(X: np.ndarray) -> Iterator[slice]:
+    """Rows that fit in the cache, but enough to make a (d, d) update worth its cost."""
+    return row_blocks(len(X), min(X.shape[1], 128), 2**17)
 
 
 def _add_by_identity(sums: np.ndarray, block: np.ndarray, ids: np.ndarray) -> None:
