@@ -1,0 +1,339 @@
+"""Multidimensional scaling by a network, so that it applies to new rows."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags, check_scalar
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor
+from torch.utils.data import TensorDataset
+
+from sklearn_lld._blocks import row_blocks
+from sklearn_lld._validation import atomic_fit, check_option, check_real
+from sklearn_lld.neural._base import (
+    DTYPES,
+    check_output,
+    inference_options,
+    make_trainer,
+)
+from sklearn_lld.neural._linear import as_double, location_and_scale, scaled_pca
+from sklearn_lld.neural._losses import StressLoss, stress
+from sklearn_lld.neural._modules import (
+    ProjectorNetwork,
+    check_hidden_sizes,
+    export_weights,
+    import_weights,
+)
+from sklearn_lld.neural._runtime import draw_seed, limited_threads, private_rng
+from sklearn_lld.neural._training import Split, split_groups
+
+MAX_STRESS_ROWS = 10_000
+# Fewer held-out rows than these cannot tell a good map from a bad one.
+MIN_HELD_OUT = 5
+
+
+class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Project embeddings to few dimensions while preserving their distances.
+
+    A network f is trained to minimise ``Σ (d(x_i, x_j) - ‖f(x_i) - f(x_j)‖)²`` over
+    the pairs in small batches of rows, starting from PCA. Unlike
+    :class:`sklearn.manifold.MDS`, it maps new rows and builds no n x n matrix.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        Dimension of the output; at most that of the input.
+    metric : {"cosine", "euclidean"}, default="cosine"
+        The distance d between input rows. "cosine" is ``1 - cos``.
+    hidden_layer_sizes : tuple of int, default=(128,)
+        Widths of the hidden layers that correct the linear map.
+    alpha : float, default=3e-4
+        Weight of the penalty ``‖θ‖²`` against the sum over all training pairs, for
+        inputs scaled to a mean squared length of 1.
+    max_iter : int, default=600
+        Number of gradient steps, over which the learning rate falls to zero.
+    batch_size : int, default=128
+        Rows in a step; all their pairs are used.
+    learning_rate : float, default=0.01
+        The highest learning rate.
+    validation_fraction : float, default=0.1
+        Share of the rows (about 4,000 at most) held out to choose the best weights,
+        which may be those of PCA. With 0, or a share of fewer than 5 rows, all rows
+        train and the last weights are kept; use 0 to embed the given rows only.
+    n_iter_no_change : int, default=None
+        Stop after this many steps without a better held-out loss. None never stops.
+    optimizer : callable, default=None
+        A torch optimizer class, or a :func:`functools.partial` of one, that takes
+        `lr` and `weight_decay`. None means Adam.
+    callbacks : list of skorch callbacks, default=None
+        Passed to skorch, as shallow copies.
+    device : str, default="cpu"
+        The torch device. Where it is absent, a fitted model runs on the CPU.
+    n_threads : int, default=1
+        CPU threads for torch. Results are reproducible for a given number.
+    verbose : bool, default=False
+        Show a progress bar.
+    random_state : int, RandomState instance or None, default=None
+        Seed of the weights and batches. No global generator is ever used.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        Mean of the rows (scaled to unit length under "cosine").
+    scale_ : float
+        Their root mean squared distance from `mean_`.
+    metric_ : str
+        The metric that was fitted.
+    architecture_ : dict
+        The sizes of the network.
+    weights_ : dict of str to ndarray
+        The weights of the network.
+    n_iter_ : int
+        Gradient steps taken.
+    loss_curve_ : ndarray of shape (n_epochs,)
+        Mean training loss of each epoch, which is 10 to 100 steps.
+    n_features_in_ : int
+        Number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    See Also
+    --------
+    UncertaintyStudent : Models the noise of the projected rows.
+
+    Examples
+    --------
+    >>> from sklearn_lld import MDSProjector
+    >>> from sklearn_lld.datasets import make_identities
+    >>> X = make_identities(100, 4, 16, random_state=0).data
+    >>> projector = MDSProjector(8, random_state=0).fit(X[:300])
+    >>> projector.transform(X[300:]).shape
+    (100, 8)
+    >>> projector.stress(X[300:]) < 0.25
+    True
+    """
+
+    __module__ = "sklearn_lld"
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        metric: str = "cosine",
+        *,
+        hidden_layer_sizes: tuple[int, ...] = (128,),
+        alpha: float = 3e-4,
+        max_iter: int = 600,
+        batch_size: int = 128,
+        learning_rate: float = 0.01,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        optimizer: Any = None,
+        callbacks: list[Any] | None = None,
+        device: str = "cpu",
+        n_threads: int = 1,
+        verbose: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.metric = metric
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.optimizer = optimizer
+        self.callbacks = callbacks
+        self.device = device
+        self.n_threads = n_threads
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @atomic_fit
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The embeddings. Beyond ``max_iter * batch_size`` rows, a random sample of
+            that size is all that training can visit.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : MDSProjector
+            The fitted projector.
+        """
+        trainer = make_trainer(self, torch.optim.Adam)
+        check_option(self.metric, "metric", ("cosine", "euclidean"))
+        check_scalar(self.n_components, "n_components", Integral, min_val=1)
+        alpha = check_real(self.alpha, "alpha", low=0)
+        fraction = check_real(
+            self.validation_fraction, "validation_fraction", 0, 1, closed="left"
+        )
+        self.metric_ = self.metric
+        data = self._check_rows(X, reset=True, ensure_min_samples=2)
+        if self.n_components > data.shape[1]:
+            raise ValueError(
+                f"n_components={self.n_components} must not exceed "
+                f"n_features={data.shape[1]}."
+            )
+        self.architecture_: dict[str, Any] = {
+            "n_features": data.shape[1],
+            "n_components": int(self.n_components),
+            "hidden_sizes": check_hidden_sizes(self.hidden_layer_sizes),
+        }
+
+        rng = private_rng(self.random_state)
+        rows = self._fit_scaling(data, self.max_iter * self.batch_size, rng)
+        order = np.arange(len(rows))
+        if fraction * len(rows) >= MIN_HELD_OUT:
+            split = split_groups(order, min(fraction, 1 - 2 / len(rows)), rng)
+        else:
+            split = Split(order, order[:0])
+        n_pairs = len(data) * (len(data) - 1) / 2
+        with limited_threads(self.n_threads):
+            network = ProjectorNetwork(**self.architecture_, seed=draw_seed(rng))
+            network.start_at(
+                scaled_pca(rows, split.train, self.n_components, self.metric)
+            )
+            self.n_iter_, self.loss_curve_ = trainer.train(
+                network,
+                StressLoss(self.metric),
+                TensorDataset(rows, rows),
+                split,
+                rng,
+                weight_decay=2 * alpha / n_pairs,
+                start_competes=True,
+            )
+        self.weights_ = export_weights(network)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Project rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The embeddings.
+
+        Returns
+        -------
+        points : ndarray of shape (n_samples, n_components)
+            Points whose Euclidean distances approximate the rows' distances.
+        """
+        check_is_fitted(self, "weights_")
+        return self._project(self._check_rows(X, reset=False))
+
+    def stress(self, X: ArrayLike) -> float:
+        """Relative error of the distances, ``sqrt(Σ (d_H - d_L)² / Σ d_H²)``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The embeddings. All pairs count; of more than 10,000 rows, all pairs of a
+            fixed sample of that size.
+
+        Returns
+        -------
+        stress : float
+            0 if every distance is preserved, and 1 for a map to a single point.
+        """
+        check_is_fitted(self, "weights_")
+        data = self._check_rows(X, reset=False, ensure_min_samples=2)
+        data = as_double(data[_sample(len(data), MAX_STRESS_ROWS, private_rng(0))])
+        points = self._project(data) / self._distance_unit
+        with limited_threads(self.n_threads):
+            return stress(self._to_tensor(data), torch.from_numpy(points), self.metric_)
+
+    def score(self, X: ArrayLike, y: Any = None) -> float:
+        """The negative of `stress`, so that higher is better.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The embeddings.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+            At most 0.
+        """
+        return -self.stress(X)
+
+    def _check_rows(self, X: ArrayLike, **options: Any) -> np.ndarray:
+        data = validate_data(self, X, dtype=DTYPES, **options)
+        if self.metric_ == "cosine" and not (nonzero := data.any(axis=1)).all():
+            raise ValueError(
+                f"Row {nonzero.argmin()} of X is all zeros, so it has no cosine "
+                "distance to any other. Drop it, or use metric='euclidean'."
+            )
+        return data
+
+    def _fit_scaling(
+        self, X: np.ndarray, n_rows: int, rng: np.random.Generator
+    ) -> Tensor:
+        """Set `mean_` and `scale_` from at most `n_rows` rows; return these, scaled."""
+        sample = self._as_compared(X[_sample(len(X), n_rows, rng)])
+        self.mean_, deviations = location_and_scale(sample, "X")
+        self.scale_ = float(np.linalg.norm(deviations)) or 1.0
+        sample -= self.mean_
+        sample /= self.scale_
+        return torch.from_numpy(sample).float()
+
+    def _as_compared(self, X: np.ndarray) -> np.ndarray:
+        """Rows in float64; under the cosine metric, of unit length."""
+        X = as_double(X)
+        if self.metric_ == "cosine":
+            X = X / np.abs(X).max(axis=1, keepdims=True)  # Squares could overflow.
+            X /= np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
+        return X
+
+    def _to_tensor(self, X: np.ndarray) -> Tensor:
+        return torch.from_numpy((self._as_compared(X) - self.mean_) / self.scale_)
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        options = inference_options(self.device)
+        network = ProjectorNetwork(**self.architecture_, seed=0)
+        import_weights(network, self.weights_)
+        network.to(**options)
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        points = np.empty((len(X), self._n_features_out), dtype=dtype)
+        width = max(X.shape[1], 0, *self.architecture_["hidden_sizes"])
+        with limited_threads(self.n_threads), torch.no_grad():
+            for rows in row_blocks(len(X), width, 2**17):
+                block = network(self._to_tensor(X[rows]).to(**options)).cpu().numpy()
+                points[rows] = check_output(block * self._distance_unit)
+        return points
+
+    @property
+    def _distance_unit(self) -> float:
+        """What a distance of 1 between scaled rows is between the rows themselves."""
+        return self.scale_**2 if self.metric_ == "cosine" else self.scale_
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.architecture_["n_components"]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _sample(n_rows: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Indices of at most `size` rows, sorted so that a memmap is read in order."""
+    return np.sort(rng.choice(n_rows, min(n_rows, size), replace=False))

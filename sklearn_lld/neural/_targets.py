@@ -1,0 +1,98 @@
+"""What the student learns: a teacher's embeddings, or the centres of identities."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.utils import check_array
+
+from sklearn_lld._validation import encode_ids
+from sklearn_lld.neural._linear import as_double
+
+
+class Targets(NamedTuple):
+    """The k rows that have a target."""
+
+    rows: np.ndarray  # (k,), indices into X
+    y: np.ndarray  # (k, m)
+    groups: np.ndarray  # (k,), from 0 in order of appearance
+    within: np.ndarray | None = None  # (m,), pooled variance about the identity means
+
+    @property
+    def noise(self) -> np.ndarray:
+        """The variance of the targets themselves, (k, m)."""
+        if self.within is None:
+            return np.zeros_like(self.y)
+        return self.within / (np.bincount(self.groups)[self.groups, None] - 1)
+
+
+def holds_identities(y: Any) -> bool:
+    """Whether y is 1-d, or a single column of integers or strings."""
+    if y is None:
+        raise ValueError(
+            "UncertaintyStudent requires y to be passed, but the target y is None."
+        )
+    values = np.asarray(y)
+    if values.ndim != 2 or values.shape[1] != 1:
+        return values.ndim < 2
+    if values.dtype == object:
+        return all(isinstance(value, str | Integral) for value in values.flat)
+    return values.dtype.kind in "biuSU"
+
+
+def teacher_targets(
+    y: Any, n_samples: int, groups: Any = None, n_outputs: int | None = None
+) -> Targets:
+    """Check a teacher's embeddings, (n_samples, n_outputs)."""
+    y = check_array(y, dtype=np.float64, order="C", input_name="y")
+    if y.shape != (expected := (n_samples, n_outputs or y.shape[1])):
+        raise ValueError(f"y has shape {y.shape}, expected {expected}.")
+    rows = np.arange(n_samples)
+    if groups is None:
+        return Targets(rows, y, rows)
+    _, ids = encode_ids(groups, "groups")
+    _check_length(ids, "groups", n_samples)
+    return Targets(rows, y, _number_by_appearance(ids))
+
+
+def identity_targets(X: np.ndarray, y: Any) -> Targets:
+    """The centre of each row's identity without it; rows that are alone get none."""
+    if X.ndim != 2:
+        raise ValueError(
+            "With identities as y, X must hold embeddings, (n_samples, n_features). To "
+            "learn from images, pass a teacher's embeddings as y."
+        )
+    distinct, ids = encode_ids(y, "y")
+    if distinct.dtype.kind == "f" and (distinct % 1).any():
+        raise ValueError(
+            "Unknown label type: a 1-d y is read as identities, but holds non-integer "
+            "numbers. For one continuous target, pass y.reshape(-1, 1)."
+        )
+    _check_length(ids, "y", len(X))
+    rows = np.flatnonzero(np.bincount(ids)[ids] > 1)
+    if not len(rows):
+        raise ValueError(
+            "No identity in y has more than one sample, so the noise of a row cannot "
+            "be measured. If y is a target to predict, pass it as floats of shape "
+            "(n_samples, 1)."
+        )
+    ids = _number_by_appearance(ids[rows])
+    counts = np.bincount(ids)[:, None]
+    X = as_double(X[rows])
+    members = csr_array((np.ones(len(X)), (ids, np.arange(len(X)))))
+    means = (members @ X / counts)[ids]
+    deviations = X - means
+    within = np.einsum("ij,ij->j", deviations, deviations) / (len(X) - len(counts))
+    return Targets(rows, means - deviations / (counts[ids] - 1), ids, within)
+
+
+def _number_by_appearance(ids: np.ndarray) -> np.ndarray:
+    """Renumber from 0 in an order that is the same for integers and strings."""
+    _, first_rows, codes = np.unique(ids, return_index=True, return_inverse=True)
+    return first_rows.argsort().argsort()[codes]
+
+
+def _check_length(ids: np.ndarray, name: str, n_samples: int) -> None:
+    if len(ids) != n_samples:
+        raise ValueError(f"X has {n_samples} rows but {name} has {len(ids)}.")
