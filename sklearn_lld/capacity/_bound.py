@@ -46,7 +46,7 @@ def log10_bound(
 def axis_volume_ratio(
     spread: np.ndarray, share: float, between_dof: float, within_dof: float, pooled: int
 ) -> VolumeRatio:
-    """Volume ratio when each axis has its own variances, or `pooled` axes share them."""
+    """Volume ratio for variances of single axes, or shared by `pooled` of them."""
     total = np.maximum(spread + 1 - share, np.finfo(np.float64).eps)
     part = spread / total
 

@@ -219,13 +219,13 @@ class GaussianCapacityEstimator(BaseEstimator):
         resamples = self.log10_volume_ratio_resamples_
         if not len(resamples):
             raise ValueError("For an interval, set n_resamples (to 20, say) and refit.")
-        ends = [-np.inf, np.inf]
+        ends = np.array([-np.inf, np.inf])
         if np.isfinite(resamples).all():
             dof = len(resamples) - 1
-            error = np.sqrt(dof * resamples.var())
-            ends = self.log10_volume_ratio_range_ + student_t.interval(
-                coverage, dof
-            ) * np.array(error)
+            margin = (
+                student_t.ppf((1 + coverage) / 2, dof) * np.sqrt(dof) * resamples.std()
+            )
+            ends = self.log10_volume_ratio_range_ + np.array([-margin, margin])
         return np.stack([self._bound(end, far) for end in ends], axis=-1)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -392,7 +392,7 @@ class GaussianCapacityEstimator(BaseEstimator):
         rates = np.asarray(self.far if far is None else far)
         flat = check_array(rates.reshape(-1, 1), dtype=np.float64, input_name="far")
         if flat.min() <= 0 or flat.max() >= 1:
-            raise ValueError(f"far must lie strictly between 0 and 1, got {far}.")
+            raise ValueError(f"far must lie strictly between 0 and 1, got {far!r}.")
         return log10_bound(
             log10_volume_ratio,
             self.rank_,

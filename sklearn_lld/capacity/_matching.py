@@ -100,7 +100,7 @@ def _identity_tiles(ids: np.ndarray) -> Tiles:
 
 
 def _random_tiles(Z: np.ndarray) -> Tiles:
-    """Blocks of all pairs inside random batches, of which there is one if Z is small."""
+    """Blocks of all pairs inside random batches; a small Z is one batch."""
     by_value = np.argsort(np.vecdot(Z, Z))
     shuffled = np.random.default_rng(0).permutation(by_value)
     batch_size = max(TILE, MAX_PAIRS // len(Z))

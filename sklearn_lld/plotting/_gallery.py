@@ -1,0 +1,143 @@
+"""Rank-1 accuracy against the size of the gallery."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from sklearn_lld.plotting._axes import add_band, add_to_legend, get_axes
+
+
+class IdentificationCurveDisplay:
+    """Plot of rank-1 accuracy against gallery size, with its band.
+
+    The curve is solid where it is measured and dashed where it is extrapolated.
+    Usually made by :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    gallery_sizes : ndarray of shape (n_sizes,)
+        Numbers of identities.
+    accuracy : ndarray of shape (n_sizes,)
+        Rank-1 accuracy at each.
+    lower, upper : ndarray of shape (n_sizes,)
+        Ends of the band.
+    n_identities : int
+        Size of the sample.
+    name : str, default=None
+        Name of the curve in the legend.
+
+    Attributes
+    ----------
+    line_ : matplotlib Line2D
+        The measured part of the curve.
+    extrapolated_line_ : matplotlib Line2D
+        The rest.
+    band_ : matplotlib PolyCollection
+        The band.
+    ax_ : matplotlib Axes
+        The axes of the plot.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn_lld.capacity import identification_curve
+    >>> from sklearn_lld.datasets import make_identities
+    >>> from sklearn_lld.plotting import IdentificationCurveDisplay
+    >>> people = make_identities(100, random_state=0)
+    >>> curve = identification_curve(people.data, people.target, n_resamples=50)
+    >>> display = IdentificationCurveDisplay.from_predictions(curve)
+    >>> display.ax_.get_ylabel()
+    'Rank-1 accuracy'
+    """
+
+    def __init__(
+        self,
+        *,
+        gallery_sizes: ArrayLike,
+        accuracy: ArrayLike,
+        lower: ArrayLike,
+        upper: ArrayLike,
+        n_identities: int,
+        name: str | None = None,
+    ) -> None:
+        self.gallery_sizes = gallery_sizes
+        self.accuracy = accuracy
+        self.lower = lower
+        self.upper = upper
+        self.n_identities = n_identities
+        self.name = name
+
+    @classmethod
+    def from_predictions(
+        cls,
+        curve: Mapping[str, Any],
+        *,
+        name: str | None = None,
+        ax: Axes | None = None,
+        **line_kwargs: Any,
+    ) -> Self:
+        """Plot a result of :func:`~sklearn_lld.capacity.identification_curve`.
+
+        Parameters
+        ----------
+        curve : Bunch
+            The predicted accuracies.
+        name : str, default=None
+            Name of the curve in the legend.
+        ax : matplotlib Axes, default=None
+            Axes to draw on. None makes a new figure.
+        **line_kwargs : dict
+            Passed to Matplotlib's `plot`.
+
+        Returns
+        -------
+        display : IdentificationCurveDisplay
+            The display, plotted.
+        """
+        return cls(**curve, name=name).plot(ax, **line_kwargs)
+
+    def plot(
+        self, ax: Axes | None = None, *, name: str | None = None, **line_kwargs: Any
+    ) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Axes to draw on. None makes a new figure.
+        name : str, default=None
+            Name in the legend, in place of the display's own.
+        **line_kwargs : dict
+            Passed to Matplotlib's `plot`.
+
+        Returns
+        -------
+        self : IdentificationCurveDisplay
+            The display.
+        """
+        ax = get_axes(ax)
+        sizes, accuracy, lower, upper = np.take(
+            np.array([self.gallery_sizes, self.accuracy, self.lower, self.upper]),
+            np.argsort(self.gallery_sizes),
+            axis=1,
+        )
+        n_measured = np.count_nonzero(sizes <= self.n_identities)
+        measured, beyond = slice(n_measured), slice(max(n_measured - 1, 0), None)
+        (self.line_,) = ax.plot(sizes[measured], accuracy[measured], **line_kwargs)
+        # Naming a colour keeps the second part from using up one of the cycle.
+        (self.extrapolated_line_,) = ax.plot(sizes[beyond], accuracy[beyond], color="k")
+        self.extrapolated_line_.update_from(self.line_)
+        self.extrapolated_line_.set(linestyle="--", label="_extrapolated")
+        self.band_ = add_band(ax, self.line_, sizes, lower, upper)
+        ax.set(
+            xscale="log",
+            xlabel="Identities in the gallery (dashed: beyond the sample)",
+            ylabel="Rank-1 accuracy",
+        )
+        add_to_legend(ax, self.line_, self.name if name is None else name)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
