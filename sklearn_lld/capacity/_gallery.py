@@ -28,7 +28,7 @@ MAX_SIZE = 10**12
 MIN_IDENTITIES_TO_EXTRAPOLATE = 20
 # The tail model sees about this many trials, and this many impostors in each.
 N_TRIALS = 10_000
-N_NEAREST = 11
+N_NEAREST = 7
 
 
 def identification_curve(
@@ -241,7 +241,7 @@ class _Experiment:
         accuracies = measured_accuracy(self.rivals, min(size, self.n_identities))
         if size > self.n_identities:
             accuracies *= survival(self.rate_histograms, size - self.n_identities)
-        accuracy, seen = accuracies[0], accuracies[1:] * (1 - self.unseen)
+        accuracy, seen = min(accuracies[0], 1), accuracies[1:] * (1 - self.unseen)
         lower = np.quantile(seen + self.unseen / size, (1 - self.coverage) / 2)
         upper = np.quantile(seen + self.unseen, (1 + self.coverage) / 2)
         return accuracy, min(lower, accuracy), np.clip(upper, accuracy, 1)

@@ -22,6 +22,8 @@ THINNING = 2.5
 LAST_PIECE = 10
 # The rates at which new impostors beat a trial's mate are kept as a histogram on these.
 LOG_RATES = np.linspace(-45, 1, 921)
+# A draw is a quantile, so that it means the same under every fit.
+QUANTILES = (np.arange(64) + 0.5) / 64
 
 
 class ImpostorTail:
@@ -36,7 +38,7 @@ class ImpostorTail:
     n_identities : int
         Size of the trials' galleries.
     rng : Generator
-        Source of each trial's draw from the posterior of its frailty.
+        Source of the draws that stand in for integrals.
     """
 
     def __init__(
@@ -57,15 +59,20 @@ class ImpostorTail:
                 "identity, or all impostors are equally far."
             )
         self.n_depths = depths.shape[1]
-        self.mass_inside = nearest.shape[1] / n_identities
 
         knots = _knots(depths, n_identities)
+        depths = _pull_in(depths, knots[-1])
         self.exposure = _time_in_pieces(depths, knots).sum(axis=1)
         self.events = -np.diff((depths[..., None] >= knots).sum(axis=1), append=0)
         self.covariates = _standardize(np.log([nearest[:, -1], mates]).T)
         mate_depths = np.log(nearest[self.won, -1] / mates[self.won])
         self.mate_exposure = _time_in_pieces(mate_depths, knots)
-        self.draws = rng.random(len(mate_depths))
+        # One draw for each trial from what is unknown: its frailty, and the mass of
+        # the population inside its threshold, which is an order statistic.
+        self.draws = rng.integers(len(QUANTILES), size=len(mate_depths))
+        self.mass_inside = rng.beta(
+            nearest.shape[1], n_identities - nearest.shape[1], len(mate_depths)
+        )
 
     def fit(self, weights: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
         """Maximum likelihood: log frailty shape, two coefficients, log slopes of H."""
@@ -94,18 +101,15 @@ class ImpostorTail:
     def rate_histogram(self, parameters: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Distribution on LOG_RATES, over the trials won, of the rate of new rivals."""
         shape, factor, slopes = self._unpack(parameters)
-        probabilities = (np.arange(64) + 0.5) / 64
-        quantiles = gammaincinv(shape + self.n_depths, probabilities)
+        gammas = gammaincinv(shape + self.n_depths, QUANTILES)[self.draws]
         factor, exposure = factor[self.won], self.exposure[self.won]
-        frailty = quantiles[(64 * self.draws).astype(np.intp)] / (
-            shape + factor * (exposure @ slopes)
-        )
+        frailty = gammas / (shape + factor * (exposure @ slopes))
         hazard = frailty * factor * (self.mate_exposure @ slopes)
         chance = self.mass_inside * np.exp(-np.minimum(hazard, 100))
 
         step = LOG_RATES[1] - LOG_RATES[0]
         position = (np.log(-np.log1p(-chance)) - LOG_RATES[0]) / step
-        below, beyond = np.divmod(np.maximum(position, 0), 1)
+        below, beyond = np.divmod(position.clip(0, len(LOG_RATES) - 2), 1)
         below, weights = below.astype(np.intp), weights[self.used][self.won]
         histogram = np.bincount(below, weights * (1 - beyond), len(LOG_RATES))
         histogram += np.bincount(below + 1, weights * beyond, len(LOG_RATES))
@@ -154,6 +158,17 @@ def _knots(depths: np.ndarray, n_identities: int) -> np.ndarray:
     knots[0] = 0
     wide = np.diff(knots, append=depths.max()) > np.sqrt(TIE) / n_pieces
     return np.append(0, knots[wide][1:] * (1 - 1e-9))
+
+
+def _pull_in(depths: np.ndarray, knot: float) -> np.ndarray:
+    """Make the slope of the last piece rest on the median of its depths, not the mean.
+
+    A few mislabelled rows, far deeper than any stranger, would otherwise flatten it.
+    """
+    excess = depths - knot
+    median = np.median(excess[excess > 1e-6 * excess.max()])
+    # The mean of an exponential variable, given that it is above its median.
+    return np.where(excess > median, knot + median * (1 + 1 / np.log(2)), depths)
 
 
 def _time_in_pieces(depths: np.ndarray, knots: np.ndarray) -> np.ndarray:

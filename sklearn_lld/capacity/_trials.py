@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.spatial.distance import pdist
 from tqdm.auto import tqdm
 
 from sklearn_lld._blocks import row_blocks
@@ -91,6 +92,10 @@ def run_trials(
     n_points = len(counts) | 1
     circle = np.exp(-2j * np.pi * np.fft.rfftfreq(n_points))
 
+    # Binary codes have few distinct distances, and the tail model needs a continuum.
+    # Spreading each down over one step changes no outcome, as a tie is a loss.
+    step = _lattice_step(X)
+
     spectrum = np.zeros((len(weights), len(circle)), dtype=complex)
     mates = np.empty(len(pairs.probe))
     nearest = np.empty((len(mates), n_galleries, n_nearest))
@@ -107,8 +112,9 @@ def run_trials(
         chances = np.add.reduceat(as_near, starts, axis=1, dtype=np.intp) / counts
         spectrum += weights[:, pairs.owner[rows]] @ _count_transform(chances, circle)
         for gallery in range(n_galleries):
-            members = starts + (rng.random(chances.shape) * counts).astype(np.intp)
-            enrolled = distances[probe_of[:, None], members]
+            blur, member = np.modf(rng.random(chances.shape) * counts)
+            enrolled = distances[probe_of[:, None], starts + member.astype(np.intp)]
+            enrolled -= step * blur
             neighbors[rows, gallery] = enrolled.argmin(axis=1)
             enrolled.partition(n_nearest - 1)
             nearest[rows, gallery] = np.sort(enrolled[:, :n_nearest])
@@ -125,6 +131,12 @@ def measured_accuracy(rivals: np.ndarray, size: int) -> np.ndarray:
     others = np.arange(rivals.shape[1] - 1, 0, -1)
     all_absent = np.cumprod(np.maximum(1 - (size - 1) / others, 0))
     return np.clip(rivals[:, 0] + rivals[:, 1:] @ all_absent, 0, 1)
+
+
+def _lattice_step(X: np.ndarray) -> float:
+    """The smallest gap between squared distances: next to none for continuous rows."""
+    gaps = np.diff(np.sort(pdist(X[:: 1 + len(X) // 256], "sqeuclidean")))
+    return min(gaps[gaps > 100 * TIE], default=0.0)
 
 
 def _count_transform(chances: np.ndarray, circle: np.ndarray) -> np.ndarray:

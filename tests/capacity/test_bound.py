@@ -1,0 +1,251 @@
+"""The bound against the closed form, the paper, and what must not move it."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.stats import chi2, ortho_group
+
+from sklearn_lld import GaussianCapacityEstimator
+from sklearn_lld.datasets import make_identities
+
+IGNORE_SMALL_SAMPLE = pytest.mark.filterwarnings("ignore:Too few:UserWarning")
+
+
+def closed_form(between, within, far=0.01, fraction=0.99):
+    d = len(within)
+    volumes = np.linalg.slogdet(between + within)[1] - np.linalg.slogdet(within)[1]
+    radii = chi2.ppf(fraction, d) / chi2.ppf(1 - far, d)
+    return (volumes + d * np.log(radii)) / np.log(100)
+
+
+def truth(people, **rates):
+    return closed_form(people.between_covariance, people.within_covariance, **rates)
+
+
+def fit(X, y, **params):
+    return GaussianCapacityEstimator(**params).fit(X, y)
+
+
+def with_variances(X, variances):
+    return np.stack(np.broadcast_arrays(X, variances), axis=-1)
+
+
+@pytest.fixture(scope="module")
+def people():
+    return make_identities(300, 3, 8, noise_correlation=0.6, random_state=0)
+
+
+@pytest.mark.parametrize("rows", [2, 8, np.arange(5000) % 7 + 1], ids=["2", "8", "1-7"])
+@pytest.mark.parametrize(
+    ("covariance_type", "shape"),
+    [
+        ("full", {"noise_correlation": 0.7}),
+        ("full", {"n_informative": 4}),
+        ("diag", {"n_informative": 10}),
+        ("spherical", {}),
+    ],
+)
+def test_matches_the_closed_form(rows, covariance_type, shape):
+    people = make_identities(5000, rows, 16, random_state=0, **shape)
+    model = fit(
+        people.data,
+        people.target,
+        far=1e-3,
+        population_fraction=0.999,
+        covariance_type=covariance_type,
+    )
+    expected = truth(people, far=1e-3, fraction=0.999)
+    assert model.log10_capacity_ == pytest.approx(expected, abs=0.1)
+    assert model.capacity_ == pytest.approx(10**model.log10_capacity_)
+    assert_allclose(model.within_covariance_, people.within_covariance, atol=0.02)
+    assert_allclose(model.between_covariance_, people.between_covariance, atol=0.08)
+
+
+@IGNORE_SMALL_SAMPLE
+@pytest.mark.parametrize(
+    ("covariance_type", "n_identities", "rows", "n_informative"),
+    [("full", 50, 2, 32), ("full", 50, 8, 32), ("full", 50, 2, 6), ("diag", 15, 8, 32)],
+)
+def test_small_samples_are_unbiased(covariance_type, n_identities, rows, n_informative):
+    errors = []
+    for seed in range(60):
+        people = make_identities(
+            n_identities, rows, 32, n_informative=n_informative, random_state=seed
+        )
+        model = fit(people.data, people.target, covariance_type=covariance_type)
+        errors.append(model.log10_capacity_ - truth(people))
+    assert abs(np.mean(errors)) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("d", "figures"), [(32, [2.7e4, 2.2e3, 16]), (48, [8.4e4, 3.6e3, 6])]
+)
+def test_reproduces_the_ratios_of_the_papers_figures(d, figures):
+    people = make_identities(500, 3, d, random_state=0)
+    capacity = 10 ** fit(people.data, people.target).log10_capacity([1e-2, 1e-3, 1e-6])
+    assert_allclose(capacity / capacity[0], np.divide(figures, figures[0]), rtol=0.03)
+
+
+@pytest.mark.parametrize("condition", [1, 1e4, 1e9])
+def test_invertible_maps_change_nothing(people, condition):
+    left, right = ortho_group.rvs(8, size=2, random_state=0)
+    mapped = people.data @ (left * np.geomspace(1, condition, 8)) @ right + 3
+    plain, model = fit(people.data, people.target), fit(mapped, people.target)
+    assert model.log10_capacity_ == pytest.approx(plain.log10_capacity_, abs=1e-5)
+    assert model.score(mapped, people.target) == pytest.approx(
+        plain.score(people.data, people.target), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag", "spherical"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda X: X * 1e-6,
+        lambda X: X * 1e6,
+        lambda X: X + 1e8,
+        lambda X: np.c_[X, X[:, :3]],
+        lambda X: np.c_[np.zeros(len(X)), X, np.full(len(X), 0.1)],
+        lambda X: np.c_[X, (X[:, 0] + 0.3) - X[:, 0]],
+    ],
+    ids=["tiny", "huge", "offset", "duplicated", "constant", "rounding"],
+)
+def test_units_and_empty_columns_change_nothing(people, covariance_type, change):
+    plain, model = (
+        fit(X, people.target, covariance_type=covariance_type)
+        for X in (people.data, change(people.data))
+    )
+    assert model.rank_ == 8
+    assert model.log10_capacity_ == pytest.approx(plain.log10_capacity_, abs=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_dependent_columns_change_nothing(people, dtype):
+    mixing = np.random.default_rng(0).standard_normal((8, 40)).astype(dtype)
+    wide = people.data.astype(dtype) @ mixing
+    expected = fit(people.data, people.target).log10_capacity_
+    for X in (wide, wide.tolist()):
+        model = fit(X, people.target)
+        assert model.rank_ == 8
+        assert model.log10_capacity_ == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_bound_beyond_float64_has_a_finite_log():
+    people = make_identities(600, 3, 200, noise=0.01, random_state=0)
+    model = fit(people.data, people.target)
+    assert model.log10_capacity_ == pytest.approx(truth(people), abs=0.6)
+    assert model.capacity_ == np.inf
+
+
+def test_nearly_singular_faces(load_npz):
+    faces = load_npz("lfw_dlib")
+    X, y = faces["X"], faces["identity"]
+    plain = fit(X, y).log10_capacity_
+    assert 15 < plain < 25
+    mixed = X @ np.random.default_rng(0).standard_normal((128, 160))
+    assert fit(mixed, y).log10_capacity_ == pytest.approx(plain, abs=1e-4)
+
+
+def test_too_few_rows_are_refused():
+    people = make_identities(20, 2, 32, random_state=0)
+    with pytest.raises(ValueError, match="Too few rows"):
+        fit(people.data, people.target)
+
+
+@pytest.mark.parametrize("n_informative", [24, 64])
+def test_too_few_identities_give_a_looser_bound_and_say_so(n_informative):
+    people = make_identities(16, 20, 64, n_informative=n_informative, random_state=0)
+    with pytest.warns(UserWarning, match=r"Too few identities \(16\) for 64 dim"):
+        model = fit(people.data, people.target, n_resamples=16, random_state=0)
+    lower, upper = model.log10_capacity_interval()
+    assert lower < truth(people) < upper
+    assert model.log10_capacity_ > truth(people) - 1.5
+
+
+def test_a_noisy_estimate_says_so():
+    people = make_identities(24, 2, 16, random_state=0)
+    with pytest.warns(UserWarning, match="uncertain by"):
+        fit(people.data, people.target)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag"])
+def test_a_column_that_leaks_the_identity_is_reported(people, covariance_type):
+    X = np.c_[people.data, people.target]
+    with pytest.warns(UserWarning, match="capacity is infinite"):
+        model = fit(X, people.target, covariance_type=covariance_type)
+    assert model.log10_capacity_ == np.inf
+    assert (model.predict(X) == people.target).all()
+
+
+def test_variances_replace_the_diagonal_and_keep_the_correlation():
+    counts = np.arange(4000) % 4 + 2
+    people = make_identities(4000, counts, 4, noise_correlation=0.6, random_state=0)
+    # Averaging over rows, not identities, would give 3.86 where 3.5 is right.
+    variances = counts[people.target, None] * np.array([0.1, 0.2, 0.05, 0.1])
+    deviation = np.sqrt(3.5 * np.array([0.1, 0.2, 0.05, 0.1]))
+    expected = people.within_covariance / 0.25 * np.outer(deviation, deviation)
+    X = with_variances(people.data, variances)
+
+    full = fit(X, people.target)
+    assert_allclose(np.diag(full.within_covariance_), deviation**2)
+    assert_allclose(full.within_covariance_, expected, atol=0.01)
+    assert_allclose(full.between_covariance_, np.eye(4), atol=0.06)
+    assert full.log10_capacity_ == pytest.approx(
+        closed_form(np.eye(4), expected), abs=0.03
+    )
+    diagonal = fit(X, people.target, covariance_type="diag")
+    assert_allclose(diagonal.within_covariance_, np.diag(deviation**2))
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag", "spherical"])
+def test_variances_of_rows_without_scatter(covariance_type):
+    people = make_identities(3000, 2, 4, noise=0, random_state=0)
+    X = with_variances(people.data, 0.1)
+    model = fit(X, people.target, covariance_type=covariance_type)
+    expected = closed_form(np.eye(4), 0.1 * np.eye(4))
+    assert model.log10_capacity_ == pytest.approx(expected, abs=0.05)
+
+
+def test_variances_allow_one_row_an_identity():
+    people = make_identities(3000, 1, 4, random_state=0)
+    X = with_variances(people.data, 0.25)
+    model = fit(X, people.target, covariance_type="diag", min_samples_per_identity=1)
+    assert model.log10_capacity_ == pytest.approx(truth(people), abs=0.05)
+
+
+def test_slightly_wrong_variances_do_not_inflate_flat_data(people):
+    rng = np.random.default_rng(0)
+    X = people.data * np.repeat([1, 1e-5], 4) @ ortho_group.rvs(8, random_state=rng)
+    plain = fit(X, people.target)
+    variances = np.diag(plain.within_covariance_) * np.tile([0.9, 1.1], 4)
+    model = fit(with_variances(X, variances), people.target)
+    assert model.log10_capacity_ == pytest.approx(plain.log10_capacity_, abs=0.1)
+
+
+def test_interval_covers_the_truth_without_being_wide():
+    intervals, estimates = [], []
+    for seed in range(50):
+        people = make_identities(150, 3, 6, tail_dof=6, random_state=seed)
+        model = fit(people.data, people.target, n_resamples=15, random_state=seed)
+        intervals.append(model.log10_capacity_interval(coverage=0.8))
+        estimates.append(model.log10_capacity_)
+    lower, upper = np.transpose(intervals) - truth(people)
+    assert 0.65 <= np.mean((lower < 0) & (upper > 0)) <= 0.95
+    assert np.mean(upper - lower) == pytest.approx(2.56 * np.std(estimates), rel=0.3)
+
+
+def test_interval_is_unbounded_when_a_refit_is_impossible():
+    people = make_identities(2, 30, 1, random_state=0)
+    with pytest.warns(UserWarning, match="Too few"):
+        model = fit(people.data, people.target, n_resamples=5, random_state=0)
+    assert model.log10_capacity_interval([0.1]).tolist() == [[0, np.inf]]
+
+
+@given(st.lists(st.floats(1e-300, 1, exclude_max=True), min_size=2, max_size=6))
+def test_capacity_falls_as_far_falls_and_stops_at_one(people, rates):
+    values = fit(people.data, people.target).log10_capacity(sorted(rates))
+    assert (np.diff(values) >= -1e-12).all()
+    assert np.isfinite(values).all()
+    assert values.min() >= 0

@@ -1,0 +1,80 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+from sklearn_lld import GaussianCapacityEstimator
+from sklearn_lld.capacity import identification_curve
+from sklearn_lld.datasets import make_identities
+from sklearn_lld.plotting import CapacityDisplay, IdentificationCurveDisplay
+
+PEOPLE = make_identities(60, 3, 6, random_state=0)
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+@pytest.fixture(scope="module")
+def model():
+    estimator = GaussianCapacityEstimator(n_resamples=5, random_state=0)
+    return estimator.fit(PEOPLE.data, PEOPLE.target)
+
+
+@pytest.fixture(scope="module")
+def curve():
+    sizes = [600, 2, 60, 10]
+    return identification_curve(PEOPLE.data, PEOPLE.target, sizes, n_resamples=5)
+
+
+def heights(band):
+    return np.unique(band.get_paths()[0].vertices[:, 1])
+
+
+def test_capacity_display_draws_the_bound_and_its_interval(model, ax):
+    display = CapacityDisplay.from_estimator(model, [0.1, 1e-3], coverage=0.5, ax=ax)
+    assert display.ax_ is ax
+    assert display.figure_ is ax.figure
+    assert ax.get_xscale() == "log"
+    assert ax.get_legend() is None
+    assert_array_equal(display.line_.get_xdata(), [1e-3, 0.1])
+    assert_allclose(display.line_.get_ydata(), model.log10_capacity([1e-3, 0.1]))
+    interval = model.log10_capacity_interval([1e-3, 0.1], coverage=0.5)
+    assert_allclose(heights(display.band_), np.unique(interval))
+
+
+def test_capacity_display_takes_a_pipeline_and_makes_its_own_figure():
+    chain = make_pipeline(PCA(4), GaussianCapacityEstimator())
+    with pytest.raises(NotFittedError):
+        CapacityDisplay.from_estimator(chain)
+    with pytest.raises(TypeError, match="GaussianCapacityEstimator"):
+        CapacityDisplay.from_estimator(chain[:1])
+    display = CapacityDisplay.from_estimator(chain.fit(PEOPLE.data, PEOPLE.target))
+    plt.close(display.figure_)
+    assert display.band_ is None
+    assert_allclose(display.line_.get_ydata(), chain[-1].log10_capacity(display.far))
+
+
+def test_identification_display_dashes_what_is_extrapolated(curve, ax):
+    display = IdentificationCurveDisplay.from_predictions(curve, ax=ax, c="red")
+    assert_array_equal(display.line_.get_xdata(), [2, 10, 60])
+    assert_array_equal(display.line_.get_ydata(), curve.accuracy[[1, 3, 2]])
+    assert_array_equal(display.extrapolated_line_.get_xdata(), [60, 600])
+    assert display.extrapolated_line_.get_linestyle() == "--"
+    assert display.extrapolated_line_.get_color() == "red"
+    assert_allclose(heights(display.band_), np.unique([curve.lower, curve.upper]))
+
+
+def test_names_are_literal_and_join_the_legend(model, curve, ax):
+    ax.plot([1], [1], label="$x^2$")
+    CapacityDisplay.from_estimator(model, name="_first", ax=ax)
+    IdentificationCurveDisplay(**curve).plot(ax, name=r"$\nonsense{$")
+    texts = ax.get_legend().get_texts()
+    assert [text.get_text() for text in texts] == ["$x^2$", "_first", r"$\nonsense{$"]
+    assert [text.get_parse_math() for text in texts] == [True, False, False]
+    ax.figure.draw_without_rendering()
