@@ -11,7 +11,7 @@ from sklearn_lld.neural._runtime import find_device
 from sklearn_lld.neural._training import Trainer
 
 # Arrays of these types are converted a block at a time, not copied whole.
-DTYPES = [np.float64, np.float32, np.float16, np.uint8, np.int8, np.int16, np.int32]
+DTYPES = ["float64", "float32", "float16", "uint8", "int8", "int16", "int32", "int64"]
 
 
 def make_trainer(estimator: Any, default_optimizer: type) -> Trainer:

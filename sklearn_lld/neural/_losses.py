@@ -112,21 +112,27 @@ class StudentLoss(nn.Module):
     """`student_loss` for a network that corrects a first guess at the targets.
 
     The network speaks in units of `spread`, (m,), the typical error of that guess.
+    Columns where it is 0 are constant, and would drive their variance to no end.
     """
 
+    columns: Tensor
     spread: Tensor
     population_variance: Tensor
 
     def __init__(self, spread: Tensor, weights: LossWeights) -> None:
         super().__init__()
         self.weights = weights
-        self.register_buffer("spread", spread)
+        self.register_buffer("columns", spread.nonzero().ravel())
+        self.register_buffer("spread", spread[self.columns])
         # Σ_g shares no term with the network, so it can sit at its optimum throughout.
-        optimum = torch.full_like(spread, best_population_variance(weights))
+        optimum = torch.full_like(self.spread, best_population_variance(weights))
         self.register_buffer("population_variance", optimum)
 
     def forward(self, outputs: tuple[Tensor, Tensor], targets: Tensor) -> Tensor:
         """`targets`, (n, 3, m), holds y, the first guess and the noise of y."""
+        if len(self.columns) < targets.shape[2]:
+            outputs = outputs[0][:, self.columns], outputs[1][:, self.columns]
+            targets = targets[:, :, self.columns]
         y, guess, noise = targets.unbind(1)
         mean = guess + self.spread * outputs[0]
         variance = self.spread.square() * outputs[1].exp()

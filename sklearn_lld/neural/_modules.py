@@ -20,11 +20,14 @@ DAMPING = 8
 
 CHANNELS = (32, 64, 96)
 MAP_SIZE = 4  # Height and width of the last feature maps, at most.
-CHANNEL_DROPOUT = 0.05
+CHANNEL_DROPOUT, FEATURE_DROPOUT = 0.05, 0.2
 
 
 class Linear(nn.Linear):
     """Starts at zero; torch's own draws from the global generator."""
+
+    def __init__(self, n_inputs: int, n_outputs: int, bias: bool = True) -> None:
+        super().__init__(n_inputs, n_outputs, bias, dtype=torch.float32)
 
     def reset_parameters(self) -> None:
         for weight in self.parameters():
@@ -35,7 +38,9 @@ class Conv(nn.Conv2d):
     """A 3 x 3 convolution that keeps the size of its input and starts at zero."""
 
     def __init__(self, n_inputs: int, n_outputs: int) -> None:
-        super().__init__(n_inputs, n_outputs, 3, padding=1, bias=False)
+        super().__init__(
+            n_inputs, n_outputs, 3, padding=1, bias=False, dtype=torch.float32
+        )
 
     def reset_parameters(self) -> None:
         nn.init.zeros_(self.weight)
@@ -53,8 +58,8 @@ class TrainingDropout(nn.Module):
         if not (self.training and self.rate):
             return X
         shape = X.shape[:2] + (1,) * (X.ndim - 2)
-        mask = torch.rand(shape, generator=self.generator).ge_(self.rate)
-        return X * mask.div_(1 - self.rate).to(X)
+        mask = torch.rand(shape, generator=self.generator, dtype=torch.float32)
+        return X * mask.ge_(self.rate).div_(1 - self.rate).to(X)
 
 
 class ProjectorNetwork(nn.Module):
@@ -78,8 +83,7 @@ class ProjectorNetwork(nn.Module):
         self.linear = Linear(n_features, n_components, bias=False)
         self.hidden = nn.Sequential(*dense_layers(sizes, generator))
         self.correction = Linear(sizes[-1], n_components + 1)
-        self.gain = nn.Parameter(torch.zeros(2))
-        self.float()
+        self.gain = nn.Parameter(torch.zeros(2, dtype=torch.float32))
 
     def start_at(self, matrix: Tensor) -> None:
         """Make the untrained network the linear map `matrix`, (k, d)."""
@@ -189,15 +193,14 @@ def _convolutional_layers(
         layers += [nn.BatchNorm2d(width), nn.ReLU()]
         layers.append(TrainingDropout(CHANNEL_DROPOUT, generator))
         n_channels = width
-    return layers
+    return [*layers, nn.Flatten(), TrainingDropout(FEATURE_DROPOUT, generator)]
 
 
 def _private_copy(module: Any) -> nn.Module:
     """A copy of the user's module, or a new one from its class."""
     if isinstance(module, nn.Module):
-        network = copy.deepcopy(module)
-    else:
-        network = module() if callable(module) else None
+        return copy.deepcopy(module)
+    network = module() if callable(module) else None
     if not isinstance(network, nn.Module):
         raise TypeError(
             "module must be a torch.nn.Module, or a callable that returns one, got "

@@ -33,7 +33,7 @@ from sklearn_lld.neural._modules import (
     import_weights,
 )
 from sklearn_lld.neural._runtime import draw_seed, limited_threads, private_rng
-from sklearn_lld.neural._training import Split, split_groups
+from sklearn_lld.neural._training import MAX_HELD_OUT, Split, split_groups
 
 MAX_STRESS_ROWS = 10_000
 # Fewer held-out rows than these cannot tell a good map from a bad one.
@@ -55,9 +55,10 @@ class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         The distance d between input rows. "cosine" is ``1 - cos``.
     hidden_layer_sizes : tuple of int, default=(128,)
         Widths of the hidden layers that correct the linear map.
-    alpha : float, default=3e-4
+    alpha : float, default=1.0
         Weight of the penalty ``‖θ‖²`` against the sum over all training pairs, for
-        inputs scaled to a mean squared length of 1.
+        inputs scaled to a mean squared length of 1. It matters below a few thousand
+        rows, where it keeps the map good for new ones.
     max_iter : int, default=600
         Number of gradient steps, over which the learning rate falls to zero.
     batch_size : int, default=128
@@ -67,7 +68,7 @@ class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     validation_fraction : float, default=0.1
         Share of the rows (about 4,000 at most) held out to choose the best weights,
         which may be those of PCA. With 0, or a share of fewer than 5 rows, all rows
-        train and the last weights are kept; use 0 to embed the given rows only.
+        train, and the training loss chooses.
     n_iter_no_change : int, default=None
         Stop after this many steps without a better held-out loss. None never stops.
     optimizer : callable, default=None
@@ -129,7 +130,7 @@ class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         metric: str = "cosine",
         *,
         hidden_layer_sizes: tuple[int, ...] = (128,),
-        alpha: float = 3e-4,
+        alpha: float = 1.0,
         max_iter: int = 600,
         batch_size: int = 128,
         learning_rate: float = 0.01,
@@ -197,11 +198,11 @@ class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
         rng = private_rng(self.random_state)
         rows = self._fit_scaling(data, self.max_iter * self.batch_size, rng)
-        order = np.arange(len(rows))
+        order = rng.permutation(len(rows))
         if fraction * len(rows) >= MIN_HELD_OUT:
             split = split_groups(order, min(fraction, 1 - 2 / len(rows)), rng)
         else:
-            split = Split(order, order[:0])
+            split = Split(order, order[:MAX_HELD_OUT])
         n_pairs = len(data) * (len(data) - 1) / 2
         with limited_threads(self.n_threads):
             network = ProjectorNetwork(**self.architecture_, seed=draw_seed(rng))
@@ -312,7 +313,7 @@ class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         network.to(**options)
         dtype = np.float32 if X.dtype == np.float32 else np.float64
         points = np.empty((len(X), self._n_features_out), dtype=dtype)
-        width = max(X.shape[1], 0, *self.architecture_["hidden_sizes"])
+        width = X.shape[1] + sum(self.architecture_["hidden_sizes"])
         with limited_threads(self.n_threads), torch.no_grad():
             for rows in row_blocks(len(X), width, 2**17):
                 block = network(self._to_tensor(X[rows]).to(**options)).cpu().numpy()

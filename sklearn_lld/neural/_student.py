@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -55,9 +55,11 @@ from sklearn_lld.neural._training import Split, Trainer, split_groups
 
 # The smallest error, relative to a target's spread, that single precision resolves.
 MIN_SPREAD = 1e-6
+# This many independent values measure a coverage of 90% to within 0.7 points.
+CALIBRATION_VALUES = 2000
 
 
-class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Predict a Gaussian, with honest variances, for each input's embedding.
 
     The shape of y decides what is learned. With y of shape (n_samples, n_outputs), a
@@ -73,12 +75,13 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         returns either features, on which the dense layers and outputs are built, or a
         pair ``(mean, log_variance)``, both (n, n_outputs). None means no layers
         before the dense ones for rows, and a small convolutional network for images.
-    dropout : float, default=0.2
+    dropout : float, default=0.1
         Rate of dropout after the last dense layer, in [0, 1).
     n_mc_samples : int, default=100
         Number of dropout passes; it can be changed after `fit`.
-    hidden_layer_sizes : tuple of int, default=(128, 128)
-        Widths of the dense layers.
+    hidden_layer_sizes : tuple of int, default=None
+        Widths of the dense layers. None means (128, 128) for rows, and (128,) after
+        convolutions or a `module`.
     population_weight : float, default=0.1
         λ, the weight of the population's Gaussian loss.
     variance_penalty : float, default=1e-3
@@ -86,7 +89,7 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
     population_penalty : float, default=1e-3
         δ, the penalty on the population's variances.
     weight_decay : float or "auto", default="auto"
-        The optimizer's weight decay. "auto" is 1 for the built-in convolutional
+        The optimizer's weight decay. "auto" is 2 for the built-in convolutional
         network, which overfits without it, and 0.01 otherwise.
     max_iter : int, default=3000
         Most gradient steps, over which the learning rate falls to zero.
@@ -94,9 +97,10 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         Rows in a step.
     learning_rate : float, default=3e-3
         The highest learning rate.
-    validation_fraction : float, default=0.15
+    validation_fraction : float or "auto", default="auto"
         Share of the rows (about 4,000 at most) held out, in whole identities or
-        groups, to choose the best weights and to calibrate the variances.
+        groups, to choose the best weights and to calibrate the variances. "auto"
+        aims at 2,000 target values, within 10% to 30%.
     n_iter_no_change : int, default=600
         Stop after this many steps without a better held-out loss. None never stops.
     optimizer : callable, default=None
@@ -165,14 +169,16 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
     """
 
     __module__ = "sklearn_lld"
+    # With metadata routing, the groups meant for a splitter must not raise here.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init__(
         self,
         module: Any = None,
-        dropout: float = 0.2,
+        dropout: float = 0.1,
         n_mc_samples: int = 100,
         *,
-        hidden_layer_sizes: tuple[int, ...] = (128, 128),
+        hidden_layer_sizes: tuple[int, ...] | None = None,
         population_weight: float = 0.1,
         variance_penalty: float = 1e-3,
         population_penalty: float = 1e-3,
@@ -180,7 +186,7 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         max_iter: int = 3000,
         batch_size: int = 64,
         learning_rate: float = 3e-3,
-        validation_fraction: float = 0.15,
+        validation_fraction: float | str = "auto",
         n_iter_no_change: int | None = 600,
         optimizer: Any = None,
         callbacks: list[Any] | None = None,
@@ -232,9 +238,6 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             The fitted student.
         """
         trainer = make_trainer(self, torch.optim.AdamW)
-        fraction = check_real(
-            self.validation_fraction, "validation_fraction", 0, 1, closed="neither"
-        )
         check_scalar(self.n_mc_samples, "n_mc_samples", Integral, min_val=1)
         data = self._check_inputs(X, reset=True, ensure_min_samples=2)
         if holds_identities(y):
@@ -250,14 +253,14 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             )
 
         rng = private_rng(self.random_state)
-        split = split_groups(targets.groups, fraction, rng)
+        split = split_groups(targets.groups, self._fraction(targets.y.size), rng)
         self.within_variance_ = targets.within
         self.input_mean_, self.input_scale_ = location_and_scale(data, "X")
         self.population_mean_, self.target_scale_ = location_and_scale(targets.y, "y")
         self.architecture_: dict[str, Any] = {
             "input_shape": data.shape[1:],
             "n_outputs": targets.y.shape[1],
-            "hidden_sizes": check_hidden_sizes(self.hidden_layer_sizes),
+            "hidden_sizes": self._hidden_sizes(data),
             "dropout": check_real(self.dropout, "dropout", 0, 1, closed="left"),
             "seed": draw_seed(rng),
         }
@@ -425,11 +428,23 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             check_real(self.population_penalty, "population_penalty", low=0),
         )
 
+    def _fraction(self, n_values: int) -> float:
+        name, value = "validation_fraction", self.validation_fraction
+        if not isinstance(value, str):
+            return check_real(value, name, 0, 1, closed="neither")
+        check_option(value, name, ("auto",))
+        return min(max(CALIBRATION_VALUES / n_values, 0.1), 0.3)
+
+    def _hidden_sizes(self, X: np.ndarray) -> tuple[int, ...]:
+        if self.hidden_layer_sizes is None:
+            return (128, 128) if self.module is None and X.ndim == 2 else (128,)
+        return check_hidden_sizes(self.hidden_layer_sizes)
+
     def _weight_decay(self) -> float:
         if not isinstance(self.weight_decay, str):
             return check_real(self.weight_decay, "weight_decay", low=0)
         check_option(self.weight_decay, "weight_decay", ("auto",))
-        return 1.0 if self.module is None and self.coef_ is None else 0.01
+        return 2.0 if self.module is None and self.coef_ is None else 0.01
 
     def _standardized(self, X: np.ndarray) -> Tensor:
         return torch.from_numpy(standardize(X, self.input_mean_, self.input_scale_))
@@ -461,7 +476,7 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         # The targets' own noise is not the network's to explain, but is only estimated.
         errors = (y - guess)[split.train].square().mean(0)
         errors = torch.maximum(errors - noise.mean(0), errors / 100)
-        spread = errors.sqrt().clamp(min=MIN_SPREAD)
+        spread = errors.sqrt().clamp(min=MIN_SPREAD) * torch.from_numpy(scale > 0)
         self.residual_scale_ = spread.numpy().copy()
 
         network = student_network(self.module, **self.architecture_)
@@ -487,12 +502,9 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
                 targets.within[varies],
             )
         mean, aleatoric, epistemic = self._moments(X[held_out], "diag")
-        parts = (
-            targets.y[held_out] - mean,
-            aleatoric + epistemic,
-            targets.noise[held_out],
-        )
-        errors, variance, noise = (part[:, varies] for part in parts)
+        errors = (targets.y[held_out] - mean)[:, varies]
+        variance = (aleatoric + epistemic)[:, varies]
+        noise = targets.noise[held_out][:, varies]
         if targets.within is None:
             self.calibration_ *= covering_factor(errors, variance, noise)
         else:

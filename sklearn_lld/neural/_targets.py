@@ -37,7 +37,8 @@ def holds_identities(y: Any) -> bool:
     if values.ndim != 2 or values.shape[1] != 1:
         return values.ndim < 2
     if values.dtype == object:
-        return all(isinstance(value, str | Integral) for value in values.flat)
+        kinds = set(map(type, values.flat))
+        return str in kinds or all(issubclass(kind, Integral) for kind in kinds)
     return values.dtype.kind in "biuSU"
 
 

@@ -34,7 +34,7 @@ VALID_BATCH_SIZE = 256
 
 
 class Split(NamedTuple):
-    """Indices of rows, each in random order."""
+    """Indices of the rows that train, and of those that choose the best weights."""
 
     train: np.ndarray
     held_out: np.ndarray
@@ -97,20 +97,17 @@ class Trainer:
     ) -> tuple[int, np.ndarray]:
         """Train `network` in place; return the steps taken and each epoch's loss.
 
-        It ends with the weights that did best on the held-out rows, if there are any.
-        With `start_competes`, those may be the untrained ones.
+        It ends with the weights that did best on the held-out rows. With
+        `start_competes`, those may be the untrained ones.
         """
         batches = _ShuffledBatches(data, split.train, self, rng)
-        held_out = TensorDataset(*data[split.held_out]) if len(split.held_out) else None
+        held_out = TensorDataset(*data[split.held_out])
         schedule = CosineSchedule(self.max_iter)
-        with tqdm(
-            desc="Training", total=self.max_iter, disable=not self.verbose
-        ) as bar:
+        patience = (self.n_iter_no_change or math.inf) / batches.epoch_steps
+        with tqdm(total=self.max_iter, unit="step", disable=not self.verbose) as bar:
             monitor = Monitor(bar)
             callbacks = [schedule, monitor, *map(_fresh_copy, self.callbacks or [])]
-            if held_out is not None:
-                patience = (self.n_iter_no_change or math.inf) / batches.epoch_steps
-                callbacks.append(KeepBest(patience, start_competes))
+            callbacks.append(KeepBest(patience, start_competes))
             net = _Net(
                 network,
                 criterion,

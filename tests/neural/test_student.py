@@ -1,0 +1,423 @@
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from scipy.stats import norm
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import r2_score
+from torch import nn
+
+from sklearn_lld import UncertaintyStudent
+from sklearn_lld.datasets import make_identities
+from sklearn_lld.neural._losses import LossWeights, StudentLoss, student_loss
+
+Z90 = norm.ppf(0.95)
+PEOPLE = make_identities(40, 3, 4, random_state=0)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def quick(**params):
+    return UncertaintyStudent(**{"max_iter": 20, "random_state": 0, **params})
+
+
+def noisy_curves(n, seed):
+    """Inputs, targets and the targets' true standard deviations."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-2, 2, (n, 2))
+    mean = np.column_stack([np.sin(2 * X[:, 0]), X[:, 0] * X[:, 1]])
+    std = np.column_stack([0.2 + 0.4 * np.abs(X[:, 0]), np.exp(X[:, 1] / 2) / 2])
+    return X, mean + std * rng.normal(size=mean.shape), std
+
+
+def spots(n, seed, size=8):
+    """Images of a spot, and its noisy position."""
+    rng = np.random.default_rng(seed)
+    position = rng.uniform(1, size - 2, (n, 2))
+    rows, columns = np.exp(-((np.arange(size) - position.T[:, :, None]) ** 2) / 2)
+    images = (255 * rows[:, :, None] * columns[:, None]).astype(np.uint8)
+    return images, position + 0.3 * rng.normal(size=position.shape)
+
+
+def centers_of_others(X, ids):
+    """Each row's target, and the number of rows behind it, by a plain loop."""
+    others = [(ids == ids[i]) & (np.arange(len(X)) != i) for i in range(len(X))]
+    return np.array([X[o].mean(axis=0) for o in others]), np.sum(others, 1)[:, None]
+
+
+def pooled_variance(X, ids):
+    parts = [X[ids == i] - X[ids == i].mean(axis=0) for i in np.unique(ids)]
+    return (np.vstack(parts) ** 2).sum(axis=0) / (len(X) - len(parts))
+
+
+def transcribed_loss(y, mu, l, noise, population, lam, gamma, delta):
+    n, sigma_g = len(y), np.diag(population)
+    L_s = L_g = L_rs = 0.0
+    for i in range(n):
+        for j in range(y.shape[1]):
+            variance = np.exp(l[i, j]) + noise[i, j]
+            L_s += (np.log(variance) + (y[i, j] - mu[i, j]) ** 2 / variance) / (2 * n)
+        L_g += np.log(np.linalg.det(sigma_g)) / (2 * n)
+        L_g += y[i] @ np.linalg.inv(sigma_g) @ y[i] / (2 * n)
+        L_rs += np.linalg.norm(np.diag(np.exp(l[i])), "fro") ** 2 / (2 * n)
+    L_rg = np.linalg.norm(sigma_g, "fro") ** 2 / 2
+    return L_s + lam * L_g + gamma * L_rs + delta * L_rg
+
+
+@pytest.mark.parametrize("noise_size", [0, 1])
+def test_loss_matches_a_transcription(noise_size):
+    rng = np.random.default_rng(0)
+    y, mu, l, guess = rng.normal(size=(4, 7, 3))
+    noise, (population, spread) = noise_size * rng.random((7, 3)), rng.random((2, 3))
+    weights = LossWeights(0.3, 0.2, 0.7)
+    loss = student_loss(
+        *map(torch.tensor, (y, mu, np.exp(l), noise, population)), weights
+    )
+    assert loss.item() == pytest.approx(
+        transcribed_loss(y, mu, l, noise, population, *weights)
+    )
+
+    criterion = StudentLoss(torch.tensor(spread), weights)
+    outputs = torch.tensor((mu - guess) / spread), torch.tensor(l - 2 * np.log(spread))
+    loss = criterion(outputs, torch.tensor(np.stack([y, guess, noise], axis=1)))
+    population = criterion.population_variance.numpy()
+    assert loss.item() == pytest.approx(
+        transcribed_loss(y, mu, l, noise, population, *weights)
+    )
+
+
+def test_population_variance_minimises_the_loss():
+    X, y, _ = noisy_curves(40, 0)
+    y = y * [1, 50] + 7
+    student = quick(population_penalty=0).fit(X, y)
+    assert_allclose(student.population_mean_, y.mean(axis=0))
+    assert_allclose(student.population_variance_, y.var(axis=0))
+
+    z = (y - y.mean(axis=0)) / y.std(axis=0)
+    best = minimize(
+        lambda l: transcribed_loss(z, z, 0 * z, 0 * z, np.exp(l), 0.4, 0, 0.9), [0, 0]
+    )
+    student = quick(population_weight=0.4, population_penalty=0.9).fit(X, y)
+    assert_allclose(student.population_variance_, np.exp(best.x) * y.var(axis=0), 1e-4)
+
+
+def test_variance_penalty_flattens_the_variances():
+    X, y, _ = noisy_curves(500, 0)
+
+    def unevenness(penalty):
+        student = quick(variance_penalty=penalty, max_iter=200).fit(X, y)
+        return np.log(student.predict_uncertainty(X)[0]).std(axis=0).mean()
+
+    assert unevenness(100) < 0.8 * unevenness(0)
+
+
+@pytest.fixture(scope="module")
+def curve_student():
+    return UncertaintyStudent(random_state=0).fit(*noisy_curves(4000, 0)[:2])
+
+
+def test_recovers_input_dependent_noise(curve_student):
+    X, y, std = noisy_curves(2000, 1)
+    aleatoric, _ = curve_student.predict_uncertainty(X)
+    assert np.median(np.abs(np.sqrt(aleatoric) / std - 1)) < 0.1
+    mean, total = curve_student.predict(X, return_std=True)
+    assert 0.87 < np.mean(np.abs(y - mean) < Z90 * total) < 0.93
+
+
+def test_epistemic_variance_rises_away_from_the_data(curve_student):
+    angles = np.linspace(0, 2 * np.pi, 50)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    variances = [
+        curve_student.predict_uncertainty(radius * circle)[1].mean()
+        for radius in (1.5, 4, 8)
+    ]
+    assert 2 * variances[0] < variances[1] < variances[2] / 2
+
+
+def test_outputs_agree_with_each_other(curve_student):
+    X, y, _ = noisy_curves(30, 1)
+    mean, std = curve_student.predict(X, return_std=True)
+    covariance = curve_student.predict(X, return_cov=True)[1]
+    assert_allclose(curve_student.predict(X), mean)
+    assert_allclose(np.einsum("ijj->ij", covariance), std**2)
+    assert_allclose(covariance, covariance.transpose(0, 2, 1))
+    assert covariance[:, 0, 1].all()
+    assert_allclose(sum(curve_student.predict_uncertainty(X)), std**2)
+    assert_allclose(curve_student.transform(X), np.stack([mean, std**2], axis=-1))
+    likelihoods, weights = norm.logpdf(y, mean, std).mean(axis=1), np.arange(30)
+    assert curve_student.score(X, y) == pytest.approx(likelihoods.mean())
+    assert curve_student.score(X, y, weights) == pytest.approx(
+        np.average(likelihoods, weights=weights)
+    )
+    with pytest.raises(ValueError, match="At most one"):
+        curve_student.predict(X, return_std=True, return_cov=True)
+
+
+def test_groups_keep_the_variances_honest_for_new_groups():
+    def near_copies(seed):
+        X, y = np.random.default_rng(seed).normal(size=(2, 150, 8))
+        return X.repeat(6, axis=0), y.repeat(6, axis=0)
+
+    def coverage(groups):
+        student = quick(max_iter=500).fit(*near_copies(0), groups=groups)
+        X, y = near_copies(1)
+        mean, std = student.predict(X, return_std=True)
+        return np.mean(np.abs(y - mean) < Z90 * std)
+
+    assert coverage(None) < 0.7
+    assert 0.85 < coverage(np.arange(900) // 6) < 0.95
+
+
+def test_identity_outputs_match_their_definitions():
+    people = make_identities(60, np.arange(60) % 4 + 2, 3, random_state=0)
+    X, ids = people.data, people.target
+    student = quick().fit(X, ids)
+    within, (targets, counts) = pooled_variance(X, ids), centers_of_others(X, ids)
+    mean, std = student.predict(X, return_std=True)
+    assert_allclose(student.within_variance_, within)
+    assert_allclose(student.population_mean_, targets.mean(axis=0))
+    expected = norm.logpdf(targets, mean, np.sqrt(std**2 + within / counts)).mean()
+    assert student.score(X, ids) == pytest.approx(expected)
+    output = student.transform(X)
+    assert_array_equal(output[..., 0], X)
+    assert_allclose(output[..., 1], (X - mean) ** 2 + std**2)
+
+
+@pytest.mark.parametrize(("n_rows", "noise"), [(2, 0.7), (8, 0.7), (3, 0.001)])
+def test_identity_student_is_near_the_true_posterior(n_rows, noise):
+    train, test = (
+        make_identities(
+            600, n_rows, 8, noise=noise, noise_correlation=0.7, random_state=seed
+        )
+        for seed in (0, 1)
+    )
+    student = UncertaintyStudent(random_state=0).fit(train.data, train.target)
+    mean, std = student.predict(test.data, return_std=True)
+    gain = np.linalg.inv(np.eye(8) + test.within_covariance)
+    best_std = np.sqrt(np.diag(gain @ test.within_covariance))
+    centers = test.centers[test.target]
+    best = norm.logpdf(centers, test.data @ gain, best_std).mean()
+    assert norm.logpdf(centers, mean, std).mean() > best - 0.04
+    assert 0.87 < np.mean(np.abs(centers - mean) < Z90 * std) < 0.93
+
+
+def test_identity_student_on_new_faces(load_npz):
+    lfw = load_npz("lfw_dlib")
+    new = lfw["identity"] % 5 == 0
+    X, ids = PCA(32).fit(lfw["X"][~new]).transform(lfw["X"]), lfw["identity"]
+    student = UncertaintyStudent(random_state=0).fit(X[~new], ids[~new])
+    within = pooled_variance(X[~new], ids[~new])
+    targets, counts = centers_of_others(X[new], ids[new])
+    plain = norm.logpdf(targets, X[new], np.sqrt(within + within / counts)).mean()
+    assert student.score(X[new], ids[new]) > plain + 0.08
+    mean, std = student.predict(X[new], return_std=True)
+    covered = np.abs(targets - mean) < Z90 * np.sqrt(std**2 + within / counts)
+    assert 0.87 < covered.mean() < 0.93
+
+
+def test_intervals_widen_when_the_network_has_memorised_its_rows():
+    train, test = (make_identities(n, 2, 150, random_state=n) for n in (40, 200))
+    student = quick(max_iter=200, learning_rate=0.03).fit(train.data, train.target)
+    targets, _ = centers_of_others(test.data, test.target)
+    mean, std = student.predict(test.data, return_std=True)
+    covered = np.abs(targets - mean) < Z90 * np.sqrt(std**2 + student.within_variance_)
+    assert covered.mean() > 0.86
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda ids: ids.astype(str),
+        lambda ids: [f"person {i}" for i in ids],
+        lambda ids: -ids.astype(float),
+        lambda ids: pd.Series(ids, index=ids[::-1], dtype="Int64"),
+        lambda ids: pd.Series(ids.astype(str), dtype="category"),
+        lambda ids: pl.Series(ids.astype(str)),
+    ],
+)
+def test_the_type_of_ids_does_not_matter(convert):
+    X, ids = PEOPLE.data, PEOPLE.target
+    assert_array_equal(*(quick().fit_transform(X, y) for y in (ids, convert(ids))))
+    assert_array_equal(
+        *(quick().fit(X, X**2, groups=g).transform(X) for g in (ids, convert(ids)))
+    )
+
+
+@pytest.mark.parametrize("dtype", [int, str, object])
+def test_a_column_of_ids_is_identities(dtype):
+    X, ids = PEOPLE.data, PEOPLE.target
+    with pytest.warns(DataConversionWarning):
+        student = quick().fit(X, ids.astype(dtype)[:, None])
+    assert_array_equal(student.predict(X), quick().fit(X, ids).predict(X))
+    assert quick().fit(X, ids[:, None] / 1).predict(X).shape == (len(X), 1)
+
+
+def test_rows_alone_in_their_identity_are_left_out():
+    X, ids = PEOPLE.data, PEOPLE.target
+    more_X, more_ids = np.vstack([100 + X[:2], X]), np.r_[-1, -2, ids]
+    plain, padded = quick().fit(X, ids), quick().fit(more_X, more_ids)
+    assert_array_equal(padded.predict(X), plain.predict(X))
+    assert plain.score(more_X, more_ids) == plain.score(X, ids)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+@pytest.mark.parametrize("teacher", [False, True])
+def test_units_do_not_matter(scale, teacher):
+    def predict(X):
+        student = quick().fit(X, X[::-1] if teacher else PEOPLE.target)
+        return student.predict(X, return_std=True)
+
+    mean, std = predict(PEOPLE.data)
+    scaled_mean, scaled_std = predict(scale * (PEOPLE.data + 50))
+    assert_allclose(scaled_mean / scale - 50, mean, atol=1e-4)
+    assert_allclose(scaled_std / scale, std, rtol=1e-3)
+
+
+def test_constant_targets_get_no_variance_and_do_no_harm():
+    (X, y, _), (new_X, new_y, _) = noisy_curves(1000, 0), noisy_curves(1000, 1)
+
+    def pad(values):
+        return np.column_stack([values, np.full((len(values), 6), 0.1)])
+
+    student = quick(max_iter=400).fit(X, pad(y))
+    mean, std = student.predict(new_X, return_std=True)
+    assert_allclose(mean[:, 2:], 0.1)
+    assert not std[:, 2:].any()
+    plain = quick(max_iter=400).fit(X, y).score(new_X, new_y)
+    assert student.score(new_X, pad(new_y)) > plain - 0.1
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (np.linspace(0, 1, 6), "reshape"),
+        (np.arange(6), "more than one sample"),
+        (np.zeros(6), "two identities"),
+        ([0, 0, 1, 1, 2], "6 rows but y has 5"),
+        ([0, 0, 1, 1, np.nan, 2], "missing"),
+        (["a", "a", "b", "b", None, "c"], "missing"),
+        ([["a"], ["a"], ["b"], ["b"], [None], ["c"]], "missing"),
+        (np.ones((5, 2)), "expected"),
+        (np.ones((6, 2)), "constant"),
+        (np.full((6, 2), np.nan), "y contains NaN"),
+    ],
+)
+def test_bad_targets_are_explained(y, message):
+    with pytest.raises(ValueError, match=message):
+        quick().fit(PEOPLE.data[:6], y)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("dropout", 1.0),
+        ("n_mc_samples", 0),
+        ("population_weight", 0),
+        ("variance_penalty", -1),
+        ("population_penalty", -1),
+        ("weight_decay", "none"),
+        ("module", "resnet"),
+        ("module", nn.Linear(99, 2)),
+        ("module", nn.Flatten(0)),
+    ],
+)
+def test_bad_parameter_is_named(name, value):
+    with pytest.raises((ValueError, TypeError), match=name):
+        quick(**{name: value}).fit(PEOPLE.data, PEOPLE.target)
+
+
+def test_learns_from_images():
+    student = quick(max_iter=200).fit(*spots(1000, 0))
+    images, y = spots(1000, 1)
+    mean, std = student.predict(images, return_std=True)
+    assert r2_score(y, mean) > 0.9
+    assert 0.87 < np.mean(np.abs(y - mean) < Z90 * std) < 0.93
+    assert_allclose(student.predict(images[:1]), mean[:1], rtol=1e-5)
+    with pytest.raises(ValueError, match="fitted on shape"):
+        student.predict(images[:, :, :5])
+    with pytest.raises(ValueError, match="teacher"):
+        student.fit(images, np.arange(1000) // 2)
+
+
+@pytest.mark.parametrize("shape", [(3, 9, 5), (1, 1, 1), (2, 1, 40)])
+def test_images_of_any_shape(shape):
+    rng = np.random.default_rng(0)
+    images = rng.random((10, *shape))
+    before = torch.get_rng_state()
+    output = quick(max_iter=3).fit_transform(images, rng.random((10, 2)))
+    assert np.isfinite(output).all()
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+class PairModule(nn.Module):
+    """Has batch norm, a lazy layer, and dropout as a layer and as a function."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.Flatten(),
+            nn.LazyLinear(32),
+            nn.BatchNorm1d(32),
+            nn.ReLU(),
+            nn.Dropout(0.1),
+        )
+        self.last = nn.Linear(32, 4)
+
+    def forward(self, X):
+        hidden = nn.functional.dropout(self.body(X), 0.05, self.training)
+        return self.last(hidden).chunk(2, dim=1)
+
+
+def feature_module():
+    return nn.Sequential(
+        nn.Unflatten(1, (1, 8)), nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Dropout2d(0.1)
+    )
+
+
+@pytest.mark.parametrize("module", [PairModule, feature_module])
+def test_own_module_learns_and_survives_pickling(module):
+    student = quick(module=module, max_iter=300, n_mc_samples=20).fit(*spots(1000, 0))
+    images, y = spots(1000, 1)
+    mean, std = student.predict(images, return_std=True)
+    assert r2_score(y, mean) > 0.85
+    assert 0.87 < np.mean(np.abs(y - mean) < Z90 * std) < 0.93
+    assert student.predict_uncertainty(images)[1].all()
+    assert_allclose(student.predict(images[3:4]), mean[3:4], rtol=1e-5)
+    assert_array_equal(pickle.loads(pickle.dumps(student)).predict(images), mean)
+
+
+@pytest.mark.parametrize("make", [feature_module, lambda: PairModule])
+def test_own_module_is_reproducible_and_untouched(make):
+    module, (images, y) = make(), spots(60, 0)
+    original = copy.deepcopy(module)
+    student = quick(module=module, n_mc_samples=5)
+    before = torch.get_rng_state()
+    serial = student.fit_transform(images, y)
+    with ThreadPoolExecutor(3) as pool:
+        jobs = [pool.submit(clone(student).fit_transform, images, y) for _ in range(3)]
+    for job in jobs:
+        assert_array_equal(job.result(), serial)
+    assert torch.equal(torch.get_rng_state(), before)
+    if isinstance(module, nn.Module):
+        assert module.training
+        torch.testing.assert_close(module.state_dict(), original.state_dict())
+
+
+@needs_gpu
+@pytest.mark.parametrize("module", [None, PairModule, feature_module])
+def test_images_on_a_gpu(module):
+    images, y = spots(1000, 0)
+    before = torch.cuda.get_rng_state()
+    student = quick(module=module, max_iter=300, device="cuda").fit(images, y)
+    on_gpu = student.predict(images)
+    assert r2_score(y, on_gpu) > 0.85
+    assert torch.equal(torch.cuda.get_rng_state(), before)
+    assert_allclose(student.set_params(device="cpu").predict(images), on_gpu, atol=0.02)
