@@ -241,9 +241,12 @@ class GaussianCapacityEstimator(BaseEstimator):
         identities : ndarray of shape (n_samples,)
             Entries of `identities_`.
         """
-        Z = self._coordinates(X)
-        means = (self.means_ - self.location_) @ self.scalings_
-        best = most_likely(Z, means, self.counts_, self.signal_to_noise_)
+        X = self._check_new_rows(X)
+        # At least a few dozen rows at once, or a large gallery is read for each row.
+        row_size = min(max(self.means_.shape), 2**14)
+        blocks = (self._project(X[rows]) for rows in row_blocks(len(X), row_size))
+        means = self._project(self.means_)
+        best = most_likely(blocks, means, self.counts_, self.signal_to_noise_)
         return self.identities_[best]
 
     def score_pairs(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
@@ -259,7 +262,7 @@ class GaussianCapacityEstimator(BaseEstimator):
         log_ratios : ndarray of shape (n_pairs,)
             Natural log of the likelihood ratio, same against different.
         """
-        A, B = self._coordinates(A), self._coordinates(B)
+        A, B = (self._project(self._check_new_rows(X)) for X in (A, B))
         check_consistent_length(A, B)
         return paired_log_ratios(A, B, self.signal_to_noise_)
 
@@ -288,7 +291,7 @@ class GaussianCapacityEstimator(BaseEstimator):
         score : float
             1 is perfect, 0 is no information, and below 0 is misleading.
         """
-        Z = self._coordinates(X)
+        Z = self._project(self._check_new_rows(X))
         _, ids = _check_identities(Z, y)
         weights = check_weights(sample_weight, len(Z))
         if not weights.all():
@@ -333,9 +336,11 @@ class GaussianCapacityEstimator(BaseEstimator):
             raise ValueError("X[..., 1] holds a negative variance.")
         return X[..., 0], X[..., 1]
 
-    def _coordinates(self, X: ArrayLike) -> np.ndarray:
+    def _check_new_rows(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        X, _ = self._check_rows(X, reset=False)
+        return self._check_rows(X, reset=False)[0]
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
         Z = np.empty((len(X), self.rank_))
         for rows in row_blocks(*X.shape):
             Z[rows] = (X[rows] - self.location_) @ self.scalings_
@@ -372,7 +377,7 @@ class GaussianCapacityEstimator(BaseEstimator):
         if not self.n_resamples:
             return np.empty(0)
         # Dealt in an order that the data set, so that names and row order do not count.
-        means = (self.means_[used] - self.location_) @ self.scalings_
+        means = self._project(self.means_[used])
         order = np.flatnonzero(used)[np.argsort(np.vecdot(means, means))]
         order = check_random_state(self.random_state).permutation(order)
         groups = np.array_split(order, min(self.n_resamples, len(order)))
@@ -426,11 +431,12 @@ def _warn_if_unsure(volume: VolumeRatio, rank: int, n_identities: int) -> None:
             f"be too high by {volume.slack + margin:.1f} in log10. Add identities, or "
             "reduce the dimension first."
         )
-    elif margin > max(0.5, 0.05 * volume.log10):
+    # A handful of identities can lie close by luck, and the margin shrinks with them.
+    elif margin > max(0.5, 0.05 * volume.log10) or n_identities < 5:
         message = (
             f"Too few rows or identities ({n_identities}) for {rank} dimensions: the "
-            f"bound is uncertain by {margin:.1f} in log10. Add data, or reduce the "
-            "dimension first."
+            f"bound is uncertain by {margin:.1f} or more in log10. Add data, or reduce "
+            "the dimension first."
         )
     else:
         return

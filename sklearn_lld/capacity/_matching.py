@@ -4,7 +4,7 @@ Rows are in the model's coordinates: the noise is standard normal, and the centr
 have mean zero and variances `signal`, (r,).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -16,11 +16,15 @@ TILE = 256
 
 
 def most_likely(
-    Z: np.ndarray, means: np.ndarray, counts: np.ndarray, signal: np.ndarray
+    blocks: Iterable[np.ndarray],
+    means: np.ndarray,
+    counts: np.ndarray,
+    signal: np.ndarray,
 ) -> np.ndarray:
     """Index of the identity with the highest predictive density at each row, (n,).
 
-    The identities were seen `counts`, (k,), times with mean rows `means`, (k, r).
+    The rows come in `blocks`. The identities were seen `counts`, (k,), times with mean
+    rows `means`, (k, r).
     """
     sizes, size_of = np.unique(counts, return_inverse=True)
     uncertainty = signal / (1 + sizes[:, None] * signal)
@@ -29,14 +33,13 @@ def most_likely(
     slopes = 2 * centers * precision[size_of]
     offsets = np.log(precision).sum(axis=1)[size_of] - np.vecdot(slopes, centers) / 2
 
-    best = np.empty(len(Z), dtype=np.intp)
-    # At least a few dozen rows at once, or a large gallery is read once for each row.
-    for rows in row_blocks(len(Z), min(len(means), 2**14)):
-        scores = Z[rows] @ slopes.T
+    best = []
+    for Z in blocks:
+        scores = Z @ slopes.T
         scores += offsets
-        scores -= (Z[rows] ** 2 @ precision.T)[:, size_of]
-        best[rows] = scores.argmax(axis=1)
-    return best
+        scores -= (Z**2 @ precision.T)[:, size_of]
+        best.append(scores.argmax(axis=1))
+    return np.concatenate(best)
 
 
 def paired_log_ratios(A: np.ndarray, B: np.ndarray, signal: np.ndarray) -> np.ndarray:

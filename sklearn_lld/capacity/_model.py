@@ -153,7 +153,8 @@ def _stretch_to(noise: np.ndarray, scatter: Scatter) -> tuple[np.ndarray, np.nda
     varies = observed > NEGLIGIBLE * np.diag(scatter.between)
     block = np.ix_(varies, varies)
     deviation = np.sqrt(observed[varies])
-    sizes, directions = eigh(scatter.within[block] / np.outer(deviation, deviation))
+    correlation = scatter.within[block] / np.outer(deviation, deviation)
+    sizes, directions = np.linalg.eigh(correlation)  # SciPy 1.13 refuses an empty one.
     turned = (directions.T * np.sqrt(noise[varies]) / deviation) @ directions
     # Stretching the columns of a flat ellipsoid also tilts it out of the population's
     # plane, which would count as a vast capacity. Flat directions are only scaled.

@@ -164,8 +164,11 @@ def test_too_few_identities_give_a_looser_bound_and_say_so(n_informative):
     assert model.log10_capacity_ > truth(people) - 1.5
 
 
-def test_a_noisy_estimate_says_so():
-    people = make_identities(24, 2, 16, random_state=0)
+@pytest.mark.parametrize(
+    ("shape", "n_informative"), [((24, 2, 16), 16), ((4, 30, 1), 0)]
+)
+def test_a_noisy_estimate_says_so(shape, n_informative):
+    people = make_identities(*shape, n_informative=n_informative, random_state=0)
     with pytest.warns(UserWarning, match="uncertain by"):
         fit(people.data, people.target)
 

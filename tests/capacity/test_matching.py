@@ -1,5 +1,7 @@
 """`predict`, `score_pairs` and `score` against transcriptions with dense Gaussians."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -88,6 +90,17 @@ def test_sampled_pairs_give_nearly_the_exact_score_in_any_order(model, monkeypat
     assert model.score(X, y) != exact
     assert model.score(X, y) == pytest.approx(exact, abs=0.003)
     assert model.score(X[::-1], y[::-1]) == pytest.approx(model.score(X, y))
+
+
+def test_memory_is_far_below_that_of_all_pairs():
+    people = draw(5000, 2, seed=0)
+    model = GaussianCapacityEstimator().fit(people.data, people.target)
+    tracemalloc.start()
+    model.predict(people.data)
+    model.score(people.data, people.target)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10_000 * 5000 * 8 / 5
 
 
 def test_folds_of_one_identity_agree_with_larger_folds():
