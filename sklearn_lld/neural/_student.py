@@ -49,6 +49,7 @@ from sklearn_lld.neural._targets import (
     Targets,
     holds_identities,
     identity_targets,
+    teacher_groups,
     teacher_targets,
 )
 from sklearn_lld.neural._training import Split, Trainer, split_groups
@@ -229,8 +230,9 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             identity are left out.
         groups : array-like of shape (n_samples,), default=None
             With a teacher, rows of one group (a person, say) are held out together,
-            so that the variances are honest for new groups. Identities are their own
-            groups, and ignore this.
+            so that the variances are honest for new groups. None guesses them by
+            tying each row to the one with the nearest target. Identities are their
+            own groups, and ignore this.
 
         Returns
         -------
@@ -244,7 +246,8 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             targets = identity_targets(data, y)
             data = data[targets.rows]
         else:
-            targets = teacher_targets(y, len(data), groups)
+            targets = teacher_targets(y, len(data))
+            targets = targets._replace(groups=teacher_groups(targets.y, groups))
 
         if not targets.groups.any():
             raise ValueError(

@@ -5,10 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from sklearn.utils import check_array
 
+from sklearn_lld._blocks import row_blocks
 from sklearn_lld._validation import encode_ids
-from sklearn_lld.neural._linear import as_double
+from sklearn_lld.neural._linear import as_double, location_and_scale, standardize
+
+# In fewer dimensions, rows are neighbours by chance. Among more rows, the search is
+# slow, and training sees each row too seldom to memorise it.
+MIN_NEIGHBOR_DIMENSIONS = 4
+MAX_NEIGHBOR_ROWS = 20_000
 
 
 class Targets(NamedTuple):
@@ -42,19 +49,22 @@ def holds_identities(y: Any) -> bool:
     return values.dtype.kind in "biuSU"
 
 
-def teacher_targets(
-    y: Any, n_samples: int, groups: Any = None, n_outputs: int | None = None
-) -> Targets:
+def teacher_targets(y: Any, n_samples: int, n_outputs: int | None = None) -> Targets:
     """Check a teacher's embeddings, (n_samples, n_outputs)."""
     y = check_array(y, dtype=np.float64, order="C", input_name="y")
     if y.shape != (expected := (n_samples, n_outputs or y.shape[1])):
         raise ValueError(f"y has shape {y.shape}, expected {expected}.")
     rows = np.arange(n_samples)
+    return Targets(rows, y, rows)
+
+
+def teacher_groups(y: np.ndarray, groups: Any) -> np.ndarray:
+    """The groups, (n,), to hold out whole: those given, or else a guess from y."""
     if groups is None:
-        return Targets(rows, y, rows)
+        return _number_by_appearance(_neighbor_groups(y))
     _, ids = encode_ids(groups, "groups")
-    _check_length(ids, "groups", n_samples)
-    return Targets(rows, y, _number_by_appearance(ids))
+    _check_length(ids, "groups", len(y))
+    return _number_by_appearance(ids)
 
 
 def identity_targets(X: np.ndarray, y: Any) -> Targets:
@@ -86,6 +96,26 @@ def identity_targets(X: np.ndarray, y: Any) -> Targets:
     deviations = X - means
     within = np.einsum("ij,ij->j", deviations, deviations) / (len(X) - len(counts))
     return Targets(rows, means - deviations / (counts[ids] - 1), ids, within)
+
+
+def _neighbor_groups(y: np.ndarray) -> np.ndarray:
+    """Tie each row of y, (n, m), to its nearest, which is often of its identity.
+
+    A held-out row whose twin is trained on would make the student look too sure.
+    """
+    rows = np.arange(len(y))
+    if y.shape[1] < MIN_NEIGHBOR_DIMENSIONS or len(y) > MAX_NEIGHBOR_ROWS:
+        return rows
+    y = standardize(y, *location_and_scale(y, "y"))
+    half_norms, nearest = (y**2).sum(axis=1) / 2, np.empty_like(rows)
+    for block in row_blocks(len(y), len(y)):
+        closeness = y[block] @ y.T - half_norms
+        np.fill_diagonal(closeness[:, block], -np.inf)
+        nearest[block] = closeness.argmax(axis=1)
+    ties = csr_array((np.ones(len(y)), (rows, nearest)), shape=(len(y), len(y)))
+    groups = connected_components(ties, directed=False)[1]
+    # A large group is a class or a hub, and too much to hold out at once.
+    return np.where(np.bincount(groups)[groups] > len(y) / 20, -1 - rows, groups)
 
 
 def _number_by_appearance(ids: np.ndarray) -> np.ndarray:

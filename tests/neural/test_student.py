@@ -161,19 +161,32 @@ def test_outputs_agree_with_each_other(curve_student):
         curve_student.predict(X, return_std=True, return_cov=True)
 
 
+def coverage_after_repeated_rows(n_outputs, groups=None):
+    """Six copies of each row, whose targets can be memorised but not predicted."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1200, 8)), rng.normal(size=(1200, n_outputs))
+    student = quick(max_iter=800).fit(
+        X[:200].repeat(6, 0), y[:200].repeat(6, 0), groups
+    )
+    mean, std = student.predict(X[200:], return_std=True)
+    return np.mean(np.abs(y[200:] - mean) < Z90 * std)
+
+
 def test_groups_keep_the_variances_honest_for_new_groups():
-    def near_copies(seed):
-        X, y = np.random.default_rng(seed).normal(size=(2, 150, 8))
-        return X.repeat(6, axis=0), y.repeat(6, axis=0)
+    assert coverage_after_repeated_rows(3) < 0.7
+    assert 0.85 < coverage_after_repeated_rows(3, np.arange(1200) // 6) < 0.95
 
-    def coverage(groups):
-        student = quick(max_iter=500).fit(*near_copies(0), groups=groups)
-        X, y = near_copies(1)
-        mean, std = student.predict(X, return_std=True)
-        return np.mean(np.abs(y - mean) < Z90 * std)
 
-    assert coverage(None) < 0.7
-    assert 0.85 < coverage(np.arange(900) // 6) < 0.95
+def test_groups_are_guessed_from_a_teachers_embeddings():
+    assert 0.85 < coverage_after_repeated_rows(8) < 0.95
+
+
+def test_a_class_of_equal_targets_is_not_held_out_whole():
+    labels = np.arange(400) % 4
+    X = np.eye(4)[labels] + 0.1 * np.random.default_rng(0).normal(size=(400, 4))
+    assert (
+        r2_score(np.eye(4)[labels], quick().fit(X, np.eye(4)[labels]).predict(X)) > 0.9
+    )
 
 
 def test_identity_outputs_match_their_definitions():
