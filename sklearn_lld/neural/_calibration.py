@@ -7,6 +7,8 @@ COVERAGE = 0.9
 # Variances that match the measured noise stand unless they fall this far short.
 SHORTFALL = 0.02
 MIN_FACTOR = 1e-3
+# The standard error of a factor's logarithm is this over √n, for Gaussian errors.
+FACTOR_ERROR = 1.77
 
 
 def covering_factor(
@@ -14,11 +16,25 @@ def covering_factor(
 ) -> float:
     """The factor on `variance` at which 90% intervals cover `level` of `errors`.
 
-    All arrays are (n, m). `noise` is the targets' own variance, which takes no factor.
+    The arrays share a shape. `noise`, the targets' own variance, takes no factor.
     """
     needed = ((errors / ndtri((1 + COVERAGE) / 2)) ** 2 - noise) / variance
     # Weibull's ranks give a new row that coverage on average, even with few rows.
     return max(float(np.quantile(needed, level, method="weibull")), MIN_FACTOR)
+
+
+def covering_factors(
+    errors: np.ndarray, variance: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """`covering_factor` for each column, (m,); shared by those that may agree."""
+    columns = zip(errors.T, variance.T, noise.T, strict=True)
+    factors = np.array([covering_factor(*column) for column in columns])
+    typical = np.quantile(factors, 0.5, method="higher")
+    alike = np.abs(np.log(factors / typical)) < 3 * FACTOR_ERROR / np.sqrt(len(errors))
+    factors[alike] = covering_factor(
+        errors[:, alike], variance[:, alike], noise[:, alike]
+    )
+    return factors
 
 
 def noise_matching_factors(
@@ -29,9 +45,12 @@ def noise_matching_factors(
     A row's noise is ``shifts**2 + variance``, both (n, m). Each identity counts once,
     as in the capacity bound, where an error in this average is raised to the power m/2.
     """
-    weights = 1 / np.bincount(ids)[ids]
+    counts = np.bincount(ids)
+    weights = 1 / counts[ids]
     moved, stated = (np.average(v, 0, weights) for v in (shifts**2, variance))
-    return np.maximum((within - moved) / stated, MIN_FACTOR)
+    # No centre is known better than the mean of all of them.
+    wanted = np.maximum(within - moved, within / len(counts))
+    return np.maximum(wanted / stated, MIN_FACTOR)
 
 
 def widening_factor(

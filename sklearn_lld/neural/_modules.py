@@ -173,7 +173,11 @@ def export_weights(network: nn.Module) -> dict[str, np.ndarray]:
 
 
 def import_weights(network: nn.Module, weights: dict[str, np.ndarray]) -> None:
-    network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()})
+    """Load `weights` and switch to eval mode."""
+    try:
+        network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()})
+    except RuntimeError as error:
+        raise ValueError(f"module has changed since fit: {error}") from error
     network.eval()
 
 

@@ -200,7 +200,7 @@ class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rows = self._fit_scaling(data, self.max_iter * self.batch_size, rng)
         order = rng.permutation(len(rows))
         if fraction * len(rows) >= MIN_HELD_OUT:
-            split = split_groups(order, min(fraction, 1 - 2 / len(rows)), rng)
+            split = split_groups(order, min(fraction, 1 - 3 / len(rows)), rng)
         else:
             split = Split(order, order[:MAX_HELD_OUT])
         n_pairs = len(data) * (len(data) - 1) / 2

@@ -22,7 +22,7 @@ from sklearn_lld.neural._base import (
     make_trainer,
 )
 from sklearn_lld.neural._calibration import (
-    covering_factor,
+    covering_factors,
     noise_matching_factors,
     widening_factor,
 )
@@ -509,7 +509,7 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         variance = (aleatoric + epistemic)[:, varies]
         noise = targets.noise[held_out][:, varies]
         if targets.within is None:
-            self.calibration_ *= covering_factor(errors, variance, noise)
+            self.calibration_[varies] = covering_factors(errors, variance, noise)
         else:
             count = len(np.unique(targets.groups[held_out]))
             self.calibration_ *= widening_factor(errors, variance, noise, count)

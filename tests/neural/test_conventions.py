@@ -94,11 +94,10 @@ def test_containers_give_one_result(model, container, tmp_path):
     assert_array_equal(np.asarray(data, dtype=float), X)
 
 
-@pytest.mark.parametrize("model", [MDSProjector(metric="euclidean", max_iter=20)])
-def test_input_that_needs_no_conversion_is_not_modified(model):
+def test_input_that_needs_no_conversion_is_not_modified():
     data = X.copy()
-    model.fit(data).transform(data)
-    model.stress(data)
+    MDSProjector(metric="euclidean", max_iter=5).fit(data).score(data)
+    UncertaintyStudent(max_iter=5).fit(data, data).score(data, data)
     assert_array_equal(data, X)
 
 
@@ -202,7 +201,7 @@ def test_learning_rate_follows_a_cosine_times_the_users_schedule(model):
     steps = np.arange(45)
     cosine = np.cos(np.pi / 2 * steps / 45) ** 2 * np.minimum(1, (steps + 1) / 20)
     assert_allclose(rates, 0.01 * cosine * 0.5 ** (steps // 10))
-    assert b"SGD.step" not in pickle.dumps(model.callbacks[1])
+    assert not hasattr(model.callbacks[1], "lr_scheduler_")
 
 
 @pytest.mark.parametrize("learning_rate", [1e3, 1e30])

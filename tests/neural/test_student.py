@@ -294,6 +294,16 @@ def test_units_do_not_matter(scale, teacher):
     assert_allclose(scaled_std / scale, std, rtol=1e-3)
 
 
+def test_an_exact_column_does_not_skew_the_calibration_of_the_others():
+    X, y, _ = noisy_curves(6000, 0)
+    y = np.column_stack([y, 2 * X[:, 0]])
+    student = quick(max_iter=500).fit(X[:3000], y[:3000])
+    mean, std = student.predict(X[3000:], return_std=True)
+    assert_allclose(
+        (np.abs(y[3000:] - mean) < Z90 * std).mean(axis=0)[:2], 0.9, atol=0.03
+    )
+
+
 def test_constant_targets_get_no_variance_and_do_no_harm():
     (X, y, _), (new_X, new_y, _) = noisy_curves(1000, 0), noisy_curves(1000, 1)
 
@@ -422,6 +432,12 @@ def test_own_module_is_reproducible_and_untouched(make):
     if isinstance(module, nn.Module):
         assert module.training
         torch.testing.assert_close(module.state_dict(), original.state_dict())
+
+
+def test_a_module_changed_after_fit_is_named():
+    student = quick(module=nn.Linear(4, 5)).fit(PEOPLE.data, PEOPLE.target)
+    with pytest.raises(ValueError, match="module has changed"):
+        student.set_params(module=nn.Linear(4, 6)).predict(PEOPLE.data)
 
 
 @needs_gpu
