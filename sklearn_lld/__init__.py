@@ -4,13 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sklearn_lld.capacity import GaussianCapacityEstimator
+from sklearn_lld.distribution import (
+    IISLLDRegressor,
+    IISLLDRegressorCV,
+    LabelDistributionTransformer,
+)
 
 if TYPE_CHECKING:
     from sklearn_lld.neural import MDSProjector, UncertaintyStudent
 
 __version__ = "0.1.0"
 
-__all__ = ["GaussianCapacityEstimator", "MDSProjector", "UncertaintyStudent"]
+__all__ = [
+    "GaussianCapacityEstimator",
+    "IISLLDRegressor",
+    "IISLLDRegressorCV",
+    "LabelDistributionTransformer",
+    "MDSProjector",
+    "UncertaintyStudent",
+]
 
 # Importing torch takes seconds, so these load on first use.
 _NEURAL = ("MDSProjector", "UncertaintyStudent")

@@ -82,6 +82,34 @@ def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarray
     return weights
 
 
+def check_distributions(rows: ArrayLike, name: str) -> np.ndarray:
+    """Return non-negative rows of shape (n_samples, n_labels), scaled to sum to 1."""
+    mass = check_array(
+        rows, dtype=np.float64, ensure_non_negative=True, input_name=name
+    )
+    totals = mass.sum(axis=1, keepdims=True)
+    if not totals.all():
+        raise ValueError(
+            f"Row {totals.argmin()} of {name} is all zero, so it is no distribution."
+        )
+    return mass / totals
+
+
+def check_vector(values: ArrayLike, name: str) -> np.ndarray:
+    """Return finite float64 values of shape (n,), given that or (n, 1)."""
+    return column_or_1d(
+        check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+    )
+
+
+def check_target(y: ArrayLike, name: str) -> np.ndarray:
+    """Return labels of shape (n_samples,) or, for several columns, distributions."""
+    values = check_array(y, ensure_2d=False, dtype=np.float64, input_name=name)
+    if values.ndim == 2 and values.shape[1] > 1:
+        return check_distributions(values, name)
+    return column_or_1d(values, warn=True)
+
+
 def encode_ids(ids: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct ids and each row's index into them.
 

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from sklearn_lld.datasets import fetch_fgnet, make_ageing
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30
 )
@@ -33,3 +35,14 @@ def load_npz(data_file):
             return dict(arrays)
 
     return load
+
+
+@pytest.fixture(scope="session")
+def fgnet(data_file):
+    return fetch_fgnet(data_home=data_file("FG-Net.mat").parent)
+
+
+@pytest.fixture
+def faces():
+    """Small generated ageing data: 300 photos of 30 people."""
+    return make_ageing(n_people=30, n_features=12, random_state=0)

@@ -1,0 +1,23 @@
+"""From a distribution over the grid back to labels."""
+
+import numpy as np
+
+DECISIONS = ("mode", "mean", "median")
+
+
+def decide(mass: np.ndarray, labels: np.ndarray, decision: str) -> np.ndarray:
+    """Reduce non-negative rows of shape (n, n_labels), of any sum, to shape (n,)."""
+    if decision == "mode":
+        return labels[mass.argmax(axis=1)]
+    if decision == "mean":
+        return mass @ labels / mass.sum(axis=1)
+    return quantiles(mass, labels, np.array([0.5]))[:, 0]
+
+
+def quantiles(mass: np.ndarray, labels: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The first label at which each row reaches each level; shape (n, n_levels)."""
+    cumulative = mass.cumsum(axis=1)
+    # The slack keeps rounding from breaking exact ties.
+    totals = cumulative[:, -1:] * (1 - 1e-12)
+    below = [(cumulative < level * totals).sum(axis=1) for level in levels]
+    return labels[np.column_stack(below)]

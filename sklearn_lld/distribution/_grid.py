@@ -1,0 +1,109 @@
+"""The grid of labels that distributions live on."""
+
+from collections.abc import Sized
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from sklearn_lld._validation import check_distributions
+
+MAX_LABELS = 10_000
+MAX_WHOLE_LABELS = 150
+N_EVEN_LABELS = 100
+
+
+def resolve_labels(
+    labels: ArrayLike | None, y: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """Return the given grid once it is known to hold `y`, or else infer one."""
+    y, counts = y[counts > 0], counts[counts > 0]
+    if labels is None:
+        return infer_labels(y, counts)
+    grid = check_labels(labels)
+    check_within(y, grid)
+    return grid
+
+
+def check_label_count(n_labels: int) -> None:
+    """Refuse a grid that is too long to fit."""
+    if n_labels > MAX_LABELS:
+        raise ValueError(
+            f"At most {MAX_LABELS:,} labels are supported, got {n_labels:,}. "
+            "Use a coarser grid."
+        )
+
+
+def check_labels(labels: ArrayLike) -> np.ndarray:
+    """Return a user's grid as an increasing float64 array of its own."""
+    if not isinstance(labels, Sized) or isinstance(labels, str):
+        raise TypeError(f"labels must be a sequence of numbers, got {labels!r}.")
+    check_label_count(len(labels))
+    grid = check_array(
+        labels, ensure_2d=False, dtype=np.float64, copy=True, input_name="labels"
+    )
+    if grid.ndim != 1 or np.any(np.diff(grid) <= 0):
+        raise ValueError("labels must be one-dimensional and strictly increasing.")
+    return grid
+
+
+def check_within(y: np.ndarray, labels: np.ndarray) -> None:
+    """Refuse values outside a grid, other than by single-precision rounding."""
+    rounding = np.finfo(np.float32).eps * np.abs(labels).max()
+    slack = min(rounding, grid_step(labels) / 100)
+    if y.min() < labels[0] - slack or y.max() > labels[-1] + slack:
+        raise ValueError(
+            f"y runs from {y.min():g} to {y.max():g}, outside labels, which run from "
+            f"{labels[0]:g} to {labels[-1]:g}. Widen labels, or leave it unset."
+        )
+
+
+def check_on_grid(distributions: ArrayLike, labels: np.ndarray) -> np.ndarray:
+    """Return distributions that have one column for each label."""
+    mass = check_distributions(distributions, "distributions")
+    check_width(mass, labels, "distributions")
+    return mass
+
+
+def check_width(rows: np.ndarray, labels: np.ndarray, name: str) -> None:
+    """Refuse rows that do not have one column for each label."""
+    if rows.shape[1] != len(labels):
+        raise ValueError(
+            f"{name} has {rows.shape[1]} columns, but there are {len(labels)} labels."
+        )
+
+
+def grid_step(labels: np.ndarray) -> float:
+    """The typical distance between neighbouring labels."""
+    return float(np.median(np.diff(labels))) if len(labels) > 1 else 1.0
+
+
+def infer_labels(y: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Choose a grid for `y`, where row i counts `counts[i]` times."""
+    values, index = np.unique(y, return_inverse=True)
+    low, high = values[0], values[-1]
+    if max(-low, high) > 1e150:
+        raise ValueError("y holds values too large to square; rescale it.")
+    whole = np.array_equal(values, np.round(values))
+    if not whole or high - low >= MAX_WHOLE_LABELS:
+        low, high = _bulk_range(values, np.bincount(index, counts))
+    if whole and high - low < MAX_WHOLE_LABELS:
+        return np.unique(low + np.arange(high - low + 1))
+    return np.unique(np.linspace(low, high, N_EVEN_LABELS))
+
+
+def _bulk_range(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """The 0.5% and 99.5% quantiles of sorted distinct values."""
+    low, high = np.quantile(
+        values, [0.005, 0.995], weights=counts, method="inverted_cdf"
+    )
+    if low == high:
+        return values[0], values[-1]
+    # Under 200 rows the quantiles are the extremes, so one wild row would get through.
+    if len(values) > 3:
+        wild_gap = 3 * (values[-2] - values[1])
+        if counts[0] < 2 and values[1] - low > wild_gap:
+            low = values[1]
+        if counts[-1] < 2 and high - values[-2] > wild_gap:
+            high = values[-2]
+    return low, high

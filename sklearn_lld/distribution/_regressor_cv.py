@@ -1,0 +1,275 @@
+"""The label distribution regressor with a built-in search."""
+
+from itertools import product
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn.metrics import get_scorer
+
+from sklearn_lld._folds import Splits, deal_rows, make_splits, run_folds
+from sklearn_lld._validation import atomic_fit, check_real
+from sklearn_lld.distribution._base import BaseLabelDistributionRegressor
+from sklearn_lld.distribution._calibration import calibrate, calibrated_tail
+from sklearn_lld.distribution._grid import resolve_labels
+from sklearn_lld.distribution._kernels import default_sigma
+from sklearn_lld.distribution._regressor import IISLLDRegressor
+from sklearn_lld.distribution._search import score_fold
+
+_SHARED_PARAMS = (
+    "labels",
+    "smoothness",
+    "decision",
+    "balance",
+    "fit_intercept",
+    "max_iter",
+    "tol",
+)
+
+
+class IISLLDRegressorCV(BaseLabelDistributionRegressor):
+    """:class:`IISLLDRegressor` with its width chosen, and its intervals calibrated.
+
+    The candidates of a fold share one factorisation and start from each other's
+    solutions, so this is several times faster than a grid search. The best is refitted
+    on all rows. :meth:`predict_interval` is calibrated on its out-of-fold predictions;
+    distributions and quantiles are the model's own.
+
+    Parameters
+    ----------
+    sigmas : sequence of float, default=None
+        The Gaussians to try, in the units of y.
+    ls : sequence of float, default=None
+        The triangles' half-widths to try. With `sigmas` and `ls` both None, the default
+        grid is 0.5, 1 and 2 times the regressor's default `sigma` for `sigmas`, and 2
+        and 4 times it for `ls`.
+    alphas : sequence of float or "auto", default=("auto",)
+        The penalties to cross with each width.
+    smoothness_axes : sequence of {"labels", "quantiles"}, default=None
+        The values of `smoothness_axis` to cross with those. None is both for the
+        default grid, and "labels" for widths that are given.
+    labels : array-like of shape (n_labels,), default=None
+        The grid. None infers it in each fold.
+    smoothness : float or "auto", default="auto"
+        As in :class:`IISLLDRegressor`.
+    decision : {"median", "mode", "mean"}, default="median"
+        As in :class:`IISLLDRegressor`.
+    balance : float, default=0.0
+        As in :class:`IISLLDRegressor`.
+    fit_intercept : bool, default=True
+        As in :class:`IISLLDRegressor`.
+    max_iter : int, default=None
+        As in :class:`IISLLDRegressor`.
+    tol : float, default=1e-5
+        As in :class:`IISLLDRegressor`.
+    cv : int, cross-validation generator or iterable, default=None
+        None is five folds with alike labels, whatever the order of the rows. With
+        `groups`, None or an integer keeps each group in one fold. Without, an integer
+        is :class:`~sklearn.model_selection.KFold`.
+    scoring : str or callable, default=None
+        A scorer, whose fold scores are averaged with the folds' sizes as weights.
+        None is the negated mean absolute error, pooled over all test rows.
+    n_jobs : int, default=None
+        How many folds joblib runs at once.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The winner's arguments to :class:`IISLLDRegressor`: "sigma" or "l", "alpha",
+        and "smoothness_axis" unless that was left as it is.
+    best_score_ : float
+        Its score. Higher is better, so the default is minus the error.
+    best_index_ : int
+        Its place in `cv_results_`.
+    cv_results_ : dict of ndarray
+        One entry a candidate, under the keys that `GridSearchCV` uses for parameters
+        and test scores.
+    interval_tails_ : ndarray of shape (1001,)
+        The probability that an interval leaves out on each side, at coverages from 0
+        to 1.
+    labels_ : ndarray of shape (n_labels,)
+        The grid of the refitted model, which also gives `coef_`, `intercept_`,
+        `alpha_`, `smoothness_`, `label_frequencies_` and `n_iter_`.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names of X, if it had any.
+
+    Examples
+    --------
+    >>> from sklearn_lld import IISLLDRegressorCV
+    >>> from sklearn_lld.datasets import make_ageing
+    >>> faces = make_ageing(random_state=0)
+    >>> search = IISLLDRegressorCV(sigmas=[1, 8], ls=[20])
+    >>> search = search.fit(faces.data, faces.target, groups=faces.groups)
+    >>> search.best_params_
+    {'sigma': 1, 'alpha': 'auto'}
+    >>> search.predict_interval(faces.data[:3], coverage=0.9).shape
+    (3, 2)
+    """
+
+    __module__ = "sklearn_lld"
+    # Like a group splitter it asks for groups, so routing cannot drop them unnoticed.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        sigmas: ArrayLike | None = None,
+        ls: ArrayLike | None = None,
+        alphas: Any = ("auto",),
+        *,
+        smoothness_axes: Any = None,
+        labels: ArrayLike | None = None,
+        smoothness: float | str = "auto",
+        decision: str = "median",
+        balance: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-5,
+        cv: Any = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.sigmas = sigmas
+        self.ls = ls
+        self.alphas = alphas
+        self.smoothness_axes = smoothness_axes
+        self.labels = labels
+        self.smoothness = smoothness
+        self.decision = decision
+        self.balance = balance
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.cv = cv
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Cross-validate every candidate, and refit the best.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Features.
+        y : array-like of shape (n_samples,)
+            Labels.
+        groups : array-like of shape (n_samples,), default=None
+            Who or what each row belongs to, as numbers or strings.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights for the fits, the scores and the calibration.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        features, target, counts = self._check_training_data(X, y, sample_weight)
+        if target.ndim != 1:
+            raise ValueError(
+                "y holds distributions, so there is no width to search; use "
+                "IISLLDRegressor."
+            )
+        grid = self._grid(resolve_labels(self.labels, target, counts))
+        shared = {name: getattr(self, name) for name in _SHARED_PARAMS}
+        candidates = [shared | params for params in grid]
+        for candidate in candidates:
+            IISLLDRegressor(**candidate)._check_params()
+        scorer = None if self.scoring is None else get_scorer(self.scoring)
+        if scorer is not None and not callable(scorer):
+            raise TypeError(f"scoring must be a name or a callable, got {scorer!r}.")
+        splits = self._splits(features, target, groups, counts)
+
+        problem = (candidates, scorer, features, target, counts)
+        folds = run_folds(score_fold, problem, splits, self.n_jobs, self.verbose)
+        self._rank(
+            grid,
+            np.array([fold.scores for fold in folds]),
+            np.array([counts[test].sum() for _, test in splits]),
+        )
+        self.interval_tails_ = calibrate(
+            np.concatenate([fold.tails[self.best_index_] for fold in folds]),
+            np.concatenate([counts[test] for _, test in splits]),
+        )
+        best = IISLLDRegressor(**candidates[self.best_index_])
+        fitted = vars(best.fit(features, target, counts))
+        self.__dict__.update(
+            {name: fitted[name] for name in fitted if name.endswith("_")}
+        )
+        return self
+
+    def _tail(self, coverage: float) -> float:
+        return calibrated_tail(self.interval_tails_, coverage)
+
+    def _grid(self, labels: np.ndarray) -> list[dict[str, Any]]:
+        sigmas, ls, axes = self.sigmas, self.ls, self.smoothness_axes
+        if sigmas is None and ls is None:
+            unit = default_sigma(labels)
+            sigmas, ls = [unit / 2, unit, 2 * unit], [2 * unit, 4 * unit]
+            axes = ("labels", "quantiles") if axes is None else axes
+        widths = _options("sigma", sigmas) + _options("l", ls)
+        for width in widths:
+            ((name, value),) = width.items()
+            check_real(value, f"Each of {name}s", 0)
+        alphas = _options("alpha", self.alphas)
+        if not widths or not alphas:
+            raise ValueError("There are no candidates: give a width and an alpha.")
+        crossed = product(_options("smoothness_axis", axes) or [{}], widths, alphas)
+        return [width | alpha | axis for axis, width, alpha in crossed]
+
+    def _splits(self, X: Any, y: np.ndarray, groups: Any, counts: np.ndarray) -> Splits:
+        """The folds, without the rows that have no weight."""
+        if groups is None and self.cv is None:
+            splits = deal_rows(X, y)
+        else:
+            splits = make_splits(self.cv, X, y, groups)
+        splits = [(a[counts[a] > 0], b[counts[b] > 0]) for a, b in splits]
+        splits = [(train, test) for train, test in splits if len(train) and len(test)]
+        if not splits:
+            raise ValueError("No fold has both training and test rows with weight.")
+        return splits
+
+    def _rank(
+        self, grid: list[dict[str, Any]], scores: np.ndarray, sizes: np.ndarray
+    ) -> None:
+        """Pick the winner from scores of shape (n_splits, n_candidates)."""
+        mean = np.average(scores, axis=0, weights=sizes)
+        if not np.isfinite(mean).all():
+            raise ValueError(f"scoring={self.scoring!r} is not finite on every fold.")
+        spread = np.average((scores - mean) ** 2, axis=0, weights=sizes)
+        names = sorted({name for params in grid for name in params})
+        # Rounding must not break ties.
+        ranks = rankdata(-mean.astype(np.float32), method="min")
+        self.cv_results_ = {
+            "params": grid,
+            **{
+                f"param_{name}": np.array([params.get(name) for params in grid], object)
+                for name in names
+            },
+            **{f"split{k}_test_score": row for k, row in enumerate(scores)},
+            "mean_test_score": mean,
+            "std_test_score": np.sqrt(spread),
+            "rank_test_score": ranks,
+        }
+        self.best_index_ = int(ranks.argmin())
+        self.best_params_ = grid[self.best_index_]
+        self.best_score_ = float(mean[self.best_index_])
+
+
+def _options(name: str, values: Any) -> list[dict[str, Any]]:
+    """One dict for each of a sequence of values, or for a lone value."""
+    if values is None:
+        return []
+    return [{name: value} for value in np.array(values, dtype=object).ravel()]
