@@ -1,0 +1,150 @@
+"""Measures for which the distance between labels matters."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Bunch, check_consistent_length
+
+from sklearn_lld._validation import check_real, check_vector, check_weights
+from sklearn_lld.distribution._grid import check_labels, check_on_grid
+from sklearn_lld.metrics._distances import weighted_mean
+
+
+def ranked_probability_score(
+    y_true: ArrayLike,
+    distributions: ArrayLike,
+    labels: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Mean squared gap between the predicted and the true cumulative distribution.
+
+    The gap is integrated along the labels, so the score is in the units of y, is the
+    absolute error for a prediction of one label, and can be compared across grids.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels, which may lie between or beyond `labels`.
+    distributions : array-like of shape (n_samples, n_labels)
+        Predicted distributions.
+    labels : array-like of shape (n_labels,)
+        Their increasing grid.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Row weights.
+
+    Returns
+    -------
+    float
+        Lower is better.
+
+    Examples
+    --------
+    >>> from sklearn_lld.metrics import ranked_probability_score
+    >>> ranked_probability_score([2], [[0.5, 0.0, 0.5]], labels=[0, 1, 2])
+    0.5
+    """
+    y, grid = check_vector(y_true, "y_true"), check_labels(labels)
+    mass = check_on_grid(distributions, grid)
+    check_consistent_length(y, mass)
+    cumulative, steps = mass.cumsum(axis=1)[:, :-1], np.diff(grid)
+    before = (y[:, None] - grid[:-1]).clip(0, steps)
+    within = cumulative**2 * before + (1 - cumulative) ** 2 * (steps - before)
+    beyond = np.abs(y - y.clip(grid[0], grid[-1]))
+    return weighted_mean(within.sum(axis=1) + beyond, sample_weight)
+
+
+def cumulative_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    tolerance: float = 5,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Share of predictions whose absolute error is at most `tolerance`.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    tolerance : float, default=5
+        The largest error that counts as right, in the units of y.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Row weights.
+
+    Returns
+    -------
+    float
+        From 0 to 1; higher is better.
+
+    Examples
+    --------
+    >>> from sklearn_lld.metrics import cumulative_score
+    >>> cumulative_score([10, 20, 30, 40], [12, 25, 36, 40], tolerance=5)
+    0.75
+    """
+    _, errors = _absolute_errors(y_true, y_pred)
+    # The slack keeps 0.4 - 0.3 within a tolerance of 0.1.
+    limit = check_real(tolerance, "tolerance", 0) * (1 + 1e-9)
+    return weighted_mean(errors <= limit, sample_weight)
+
+
+def mae_by_range(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    bins: float | ArrayLike = 10,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> Bunch:
+    """Mean absolute error within each range of the true label.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    bins : float or array-like of shape (n_edges,), default=10
+        The width of ranges that start at its multiples (the default gives decades), or
+        increasing edges that span `y_true`. A range includes its lower edge; the last
+        of given ranges includes both.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Row weights.
+
+    Returns
+    -------
+    Bunch
+        `lower`, `upper`, `mae` and `count` (the total weight), each of shape
+        (n_ranges,). Ranges that hold no row are left out.
+
+    Examples
+    --------
+    >>> from sklearn_lld.metrics import mae_by_range
+    >>> decades = mae_by_range([3, 8, 25], [4, 11, 20])
+    >>> decades.lower, decades.mae
+    (array([ 0., 20.]), array([2., 5.]))
+    """
+    y, errors = _absolute_errors(y_true, y_pred)
+    weights = check_weights(sample_weight, len(y))
+    if np.ndim(bins) == 0:
+        width = check_real(bins, "bins", 0, closed="neither")
+        multiples, index = np.unique(np.floor(y / width + 1e-9), return_inverse=True)
+        lower, upper = multiples * width, (multiples + 1) * width
+    else:
+        edges = check_vector(bins, "bins")
+        increasing = len(edges) > 1 and np.all(np.diff(edges) > 0)
+        if not increasing or y.min() < edges[0] or y.max() > edges[-1]:
+            raise ValueError(
+                f"bins must increase and span y_true, {y.min():g} to {y.max():g}."
+            )
+        lower, upper = edges[:-1], edges[1:]
+        index = np.searchsorted(lower, y, side="right") - 1
+    count = np.bincount(index, weights)
+    held = np.flatnonzero(count)
+    mae = np.bincount(index, weights * errors)[held] / count[held]
+    return Bunch(lower=lower[held], upper=upper[held], mae=mae, count=count[held])
+
+
+def _absolute_errors(
+    y_true: ArrayLike, y_pred: ArrayLike
+) -> tuple[np.ndarray, np.ndarray]:
+    y, predicted = check_vector(y_true, "y_true"), check_vector(y_pred, "y_pred")
+    check_consistent_length(y, predicted)
+    return y, np.abs(y - predicted)
