@@ -1,0 +1,50 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+
+from sklearn_lld import IISLLDRegressor
+from sklearn_lld.plotting import DistributionDisplay, ErrorByRangeDisplay
+
+NOT_MATHEMATICS = r"_cost in $\nothing$"
+
+
+def test_distributions_are_sorted_by_the_truth():
+    p = np.array([[0.1, 0.2, 0.7], [0.6, 0.3, 0.1]])
+    y = pd.Series([2, 0], name=NOT_MATHEMATICS)
+    _, ax = plt.subplots()
+    display = DistributionDisplay.from_predictions(y, p, [0, 1, 2], ax=ax)
+    display.figure_.canvas.draw()
+    assert display.ax_ is ax
+    assert ax.get_ylabel() == NOT_MATHEMATICS
+    assert_allclose(display.mesh_.get_array(), p[::-1].T)
+    assert_array_equal(display.truth_.get_data().values, [0, 2])
+
+
+def test_distributions_must_match_their_grid():
+    with pytest.raises(ValueError, match="2 columns, but there are 3 labels"):
+        DistributionDisplay.from_predictions([1], [[0.5, 0.5]], [0, 1, 2])
+
+
+def test_errors_show_counts_and_share_axes():
+    first = ErrorByRangeDisplay.from_predictions([3, 8, 25], [4, 11, 20], name="a")
+    ErrorByRangeDisplay.from_predictions(
+        [3, 8, 25], [3, 8, 75], name=NOT_MATHEMATICS, ax=first.ax_
+    )
+    first.figure_.canvas.draw()
+    ticks = [tick.get_text() for tick in first.ax_.get_xticklabels()]
+    assert ticks == ["0–10\nn=2", "20–30\nn=1"]
+    legend = [text.get_text() for text in first.ax_.get_legend().get_texts()]
+    assert legend == ["a", NOT_MATHEMATICS]
+    assert first.ax_.get_ylim()[1] > 50
+
+
+def test_from_estimator(faces):
+    X, y = faces.data, faces.target
+    model = make_pipeline(IISLLDRegressor()).fit(X, y)
+    ages, p = model.predict(X, return_distribution=True)
+    assert_allclose(DistributionDisplay.from_estimator(model, X, y).distributions, p)
+    errors = ErrorByRangeDisplay.from_estimator(model, X, y, bins=[0, 100])
+    assert errors.line_.get_ydata() == pytest.approx(np.abs(ages - y).mean())
