@@ -17,6 +17,8 @@ REFRESH_STEPS = 4
 REFRESH_SHRINKAGE = 0.2
 # After this many updates the penalties stay put, so that every fit ends.
 MAX_TUNINGS = 50
+# The tolerance is relative to the loss, or to this if the fit is nearly perfect.
+MIN_LOSS = 1e-3
 # A fit that takes more steps than this is too ill-conditioned for single precision.
 MAX_SINGLE_STEPS = 100
 
@@ -87,7 +89,11 @@ def solve_lbfgs(
         gradient = point.gradient + diagonal[:, None] * point.theta
         direction = -history.solve(gradient, precondition)
         gap = -np.vdot(gradient, direction) / 2
-        enough = max(tol * point.loss, point.rounding / 100, 1e-24)
+        if n_iter == 1 and point.theta.any() and gap > _value(point, diagonal):
+            # A model that promises a negative loss is so far off that zero is nearer.
+            start = cold_start(objective)
+            return solve_lbfgs(objective, alpha, smoothness, start, tol, steps)
+        enough = max(tol * max(point.loss, MIN_LOSS), point.rounding / 100)
         if fresh:
             refreshed_at, refreshed_gap = n_iter, gap
         settled = not tunings_left or (fresh and tuning)
@@ -127,6 +133,11 @@ def _refresh(
     )
 
 
+def _value(point: Point, penalty: np.ndarray) -> float:
+    """The penalised loss."""
+    return point.loss + penalty @ np.vecdot(point.theta, point.theta) / 2
+
+
 def _line_search(
     objective: Objective,
     point: Point,
@@ -136,16 +147,12 @@ def _line_search(
     with_moments: bool,
 ) -> Point | None:
     """Backtrack along `direction` until the penalised loss falls enough."""
-
-    def value(at: Point) -> float:
-        return at.loss + penalty @ np.einsum("jk,jk->j", at.theta, at.theta) / 2
-
     if gap < 0:
         return None
-    before, length = value(point), 1.0
+    before, length = _value(point, penalty), 1.0
     for _ in range(20):
         after = objective(point.theta + length * direction, with_moments)
-        rise, promised = value(after) - before, 2 * gap * length
+        rise, promised = _value(after, penalty) - before, 2 * gap * length
         if rise <= point.rounding - 1e-4 * promised:
             return after
         # The lowest point of the parabola through what is known.
