@@ -16,17 +16,17 @@ from sklearn_lld._validation import encode_ids
 Splits = list[tuple[np.ndarray, np.ndarray]]
 
 
-def run_folds(
-    task: Callable[..., Any],
-    args: tuple,
-    splits: Splits,
+def run_jobs(
+    task: Callable[[Any, Any], Any],
+    problem: Any,
+    jobs: list,
     n_jobs: int | None,
     verbose: int,
 ) -> list:
-    """Return `task(*args, train, test)` for each fold, through joblib."""
-    calls = (delayed(task)(*args, train, test) for train, test in splits)
+    """Return `task(problem, job)` for each job, through joblib."""
+    calls = (delayed(task)(problem, job) for job in jobs)
     results = Parallel(n_jobs=n_jobs, return_as="generator")(calls)
-    return list(tqdm(results, desc="Folds", total=len(splits), disable=not verbose))
+    return list(tqdm(results, "Cross-validation", len(jobs), disable=not verbose))
 
 
 def make_splits(cv: Any, X: Any, y: np.ndarray, groups: Any) -> Splits:

@@ -8,7 +8,7 @@ from sklearn import clone, get_config
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from sklearn_lld._folds import make_splits, run_folds
+from sklearn_lld._folds import make_splits, run_jobs
 from sklearn_lld._unwrap import grid_and_distributions
 from sklearn_lld._validation import check_target
 
@@ -85,7 +85,7 @@ def cross_val_predict_distribution(
         raise ValueError("cv must put each row in exactly one test fold.")
 
     problem = (estimator, X, target, params)
-    folds = run_folds(_predict_fold, problem, splits, n_jobs, verbose)
+    folds = run_jobs(_predict_fold, problem, splits, n_jobs, verbose)
     labels = _common_grid([grid for grid, _ in folds])
     distributions = np.empty((len(target), len(labels)))
     for (_, test), (grid, predicted) in zip(splits, folds, strict=True):
@@ -94,13 +94,9 @@ def cross_val_predict_distribution(
 
 
 def _predict_fold(
-    estimator: Any,
-    X: Any,
-    y: np.ndarray,
-    params: dict[str, Any],
-    train: np.ndarray,
-    test: np.ndarray,
+    problem: tuple, split: tuple[np.ndarray, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
+    (estimator, X, y, params), (train, test) = problem, split
     fit_params = {
         name: _take(value, train) if np.shape(value)[:1] == (len(y),) else value
         for name, value in params.items()

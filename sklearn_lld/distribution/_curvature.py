@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_lld.distribution._objective import Moments
+from sklearn_lld.distribution._design import Design
+from sklearn_lld.distribution._moments import Moments
 
 
 class Factors(NamedTuple):
@@ -46,38 +47,38 @@ class Preconditioner:
     """
 
     def __init__(
-        self,
-        moments: Moments,
-        factors: Factors,
-        variances: np.ndarray,
-        penalty: np.ndarray,
+        self, moments: Moments, factors: Factors, design: Design, penalty: np.ndarray
     ) -> None:
-        self._directions = factors.directions
+        variances = design.variances
         own_penalty = penalty @ factors.directions**2
-        self._inverse = 1 / (
-            np.outer(factors.strength, variances) + own_penalty[:, None]
-        )
-
-        first, second = moments.along_trend
-        n_smooth = len(first)
-        self._plane = np.zeros((2, len(variances)))
-        self._plane[0, 0], self._plane[1] = 1, moments.trend
-        model = moments.model[:n_smooth, :n_smooth]
-        ridge = np.diag(penalty[:n_smooth])
-        coupling = np.sqrt(variances[0]) * first
-        constant = variances[0] * model + ridge
-        exact = np.block([[constant, coupling], [coupling, second + ridge]])
-        self._correction = np.linalg.inv(exact)
-        self._correction[:n_smooth, :n_smooth] -= np.linalg.inv(constant)
-        self._correction[n_smooth:, n_smooth:] -= np.linalg.inv(
-            moments.trend**2 @ variances * model + ridge
+        inverse = 1 / (np.outer(factors.strength, variances) + own_penalty[:, None])
+        plane = np.zeros((2, len(variances)))
+        plane[0, 0], plane[1] = 1, moments.trend
+        correction = _plane_correction(moments, variances, penalty)
+        self._directions, self._inverse, self._plane, self._correction = (
+            part.astype(design.dtype, copy=False)
+            for part in (factors.directions, inverse, plane, correction)
         )
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
         step = self._directions @ (self._directions.T @ gradient * self._inverse)
         n_smooth = len(self._correction) // 2
-        within = self._plane @ gradient[:n_smooth].T
-        step[:n_smooth] += (self._correction @ within.ravel()).reshape(
-            2, -1
-        ).T @ self._plane
+        within = self._correction @ (self._plane @ gradient[:n_smooth].T).ravel()
+        step[:n_smooth] += within.reshape(2, -1).T @ self._plane
         return step
+
+
+def _plane_correction(
+    moments: Moments, variances: np.ndarray, penalty: np.ndarray
+) -> np.ndarray:
+    """The exact inverse less the approximate one, for the intercept and the trend."""
+    first, second = moments.along_trend
+    n = len(first)
+    model, ridge = moments.model[:n, :n], np.diag(penalty[:n])
+    both = np.zeros((2, 2 * n, 2 * n))
+    exact, approximate = both
+    both[:, :n, :n] = variances[0] * model + ridge
+    exact[n:, :n] = exact[:n, n:] = np.sqrt(variances[0]) * first
+    exact[n:, n:] = second + ridge
+    approximate[n:, n:] = moments.trend**2 @ variances * model + ridge
+    return np.subtract(*np.linalg.inv(both))

@@ -15,6 +15,8 @@ from sklearn_lld.distribution._spectrum import principal_axes
 INTERCEPT_VARIANCE = 1e3
 # Rotated features are kept up to this many numbers; more are streamed from X.
 MAX_STORED = 2**20
+# Up to this many numbers, single precision would save next to no time.
+MAX_DOUBLE = 2**16
 
 
 class Design:
@@ -29,8 +31,6 @@ class Design:
     weights : ndarray of shape (n_samples,)
         Row weights that sum to 1.
     fit_intercept : bool
-    rough : bool
-        Whether single precision will do for a small float64 X too.
 
     Attributes
     ----------
@@ -42,9 +42,7 @@ class Design:
         The precision of products with Z.
     """
 
-    def __init__(
-        self, X: Any, weights: np.ndarray, fit_intercept: bool, rough: bool = False
-    ) -> None:
+    def __init__(self, X: Any, weights: np.ndarray, fit_intercept: bool) -> None:
         self._mean, variances, self._axes, scores = principal_axes(
             X, weights, fit_intercept
         )
@@ -63,7 +61,7 @@ class Design:
             self.dtype: type = np.float32 if single else np.float64
             self._matrix = self._exact_matrix = X
         else:
-            self.dtype = np.float32 if rough else np.float64
+            self.dtype = np.float32 if scores.size > MAX_DOUBLE else np.float64
             constant = np.full(len(scores), self._constant)
             self._exact_matrix = np.column_stack([constant, scores / self.scale])
             self._matrix = self._exact_matrix.astype(self.dtype, copy=False)
@@ -82,29 +80,30 @@ class Design:
         return list(row_blocks(n_samples, max(n_labels, min(n_columns, 256)), 2**19))
 
     def sweep(
-        self, theta: np.ndarray, visit: Callable[[slice, np.ndarray], np.ndarray]
+        self,
+        theta: np.ndarray,
+        visit: Callable[[slice, np.ndarray], np.ndarray],
+        blocks: list[slice],
     ) -> np.ndarray:
         """Return the sum over blocks of `visit(rows, theta @ Z[rows].T) @ Z[rows]`.
 
-        `theta` and the result have shape (n_labels, 1 + n_axes).
+        `theta` and the result have 1 + n_axes columns.
         """
-        coef, intercept = self.to_features(theta) if self._streamed else (theta, None)
-        coef = coef.astype(self.dtype, copy=False)
-        product, total = np.zeros_like(coef, dtype=np.float64), np.zeros(len(coef))
-        for rows in self.blocks(len(coef)):
-            block = self._matrix[rows].astype(self.dtype, copy=False)
-            logits = coef @ block.T
-            if intercept is not None:
-                logits += intercept.astype(self.dtype)[:, None]
-            values = visit(rows, logits)
-            product += values @ block
-            if intercept is not None:
-                total += values.sum(axis=1)
         if not self._streamed:
-            return product
+            return sum(
+                visit(rows, theta @ self._matrix[rows].T) @ self._matrix[rows]
+                for rows in blocks
+            )
+        coef, intercept = (part.astype(self.dtype) for part in self.to_features(theta))
+        product, total = np.zeros((1, 1)), np.zeros(1)
+        for rows in blocks:
+            block = self._matrix[rows].astype(self.dtype, copy=False)
+            values = visit(rows, coef @ block.T + intercept[:, None])
+            product = product + values @ block
+            total = total + values.sum(axis=1)
         product -= np.outer(total, self._mean)
         along = (self._axes.T @ product.T).T / self.scale
-        return np.column_stack([total * self._constant, along])
+        return np.column_stack([total * self._constant, along]).astype(self.dtype)
 
     def to_features(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn weights on Z into coefficients on X and intercepts."""

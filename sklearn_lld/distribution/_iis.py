@@ -43,7 +43,8 @@ def solve_iis(
     g = np.asarray(magnitudes.sum(axis=1)).ravel() * (targets.weights > 0)
     g_max = g.max() or 1.0
     g = g / g_max
-    observed = (targets[:].T * targets.weights) @ X
+    table, index = targets.table(slice(None))
+    observed = (table[index].T * targets.weights) @ X
     entries = None
     for _ in steps:
         mass = softmax(theta @ X.T) * targets.weights

@@ -51,7 +51,15 @@ def choose_kernel(
 
 
 def encode(y: np.ndarray, labels: np.ndarray, kernel: Kernel) -> np.ndarray:
-    """Spread values of shape (n,) into distributions of shape (n, n_labels).
+    """Spread values of shape (n,) into distributions of shape (n, n_labels)."""
+    table, index = encode_distinct(y, labels, kernel)
+    return table[index]
+
+
+def encode_distinct(
+    y: np.ndarray, labels: np.ndarray, kernel: Kernel
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distribution of each distinct value, and each row's index into them.
 
     A value beyond the grid counts as the label at that end.
     """
@@ -66,4 +74,4 @@ def encode(y: np.ndarray, labels: np.ndarray, kernel: Kernel) -> np.ndarray:
             mass = np.exp(-0.5 * z * z) if gaussian else np.maximum(1 - z, 0)
     unreached = np.flatnonzero(mass.sum(axis=1) < np.finfo(float).tiny)
     mass[unreached, distance[unreached].argmin(axis=1)] = 1
-    return (mass / mass.sum(axis=1, keepdims=True))[index]
+    return mass / mass.sum(axis=1, keepdims=True), index

@@ -1,44 +1,19 @@
-"""The mean KL divergence from the targets, with its gradient and second moments.
+"""The mean KL divergence from the targets, and its gradient.
 
 Weights `theta` have shape (n_modes, 1 + n_axes): label modes by design columns.
 """
 
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import entr
 
 from sklearn_lld.distribution._design import Design
+from sklearn_lld.distribution._moments import Moments, MomentSums
 from sklearn_lld.distribution._penalty import Modes
 from sklearn_lld.distribution._softmax import exponentiate
 from sklearn_lld.distribution._targets import Targets
-
-# How many of the smoothest modes get their exact curvature along the trend.
-N_TREND_MODES = 32
-
-
-class Moments(NamedTuple):
-    """Means over rows, in the basis of modes, with p predicted and P the target.
-
-    Attributes
-    ----------
-    model : ndarray of shape (n_modes, n_modes)
-        Of S = diag(p) - ppᵀ.
-    residual : ndarray of shape (n_modes, n_modes)
-        Of (P - p)(P - p)ᵀ.
-    unexplained : ndarray of shape (n_modes, n_modes)
-        Of (P - p)Pᵀ.
-    trend : ndarray of shape (1 + n_axes,)
-        The unit direction among the features that moves predictions along the grid;
-        zero if there is none.
-    along_trend : ndarray of shape (2, n_trend_modes, n_trend_modes)
-        Of t·S and t²·S, with t a row's component along `trend`.
-    """
-
-    model: np.ndarray
-    residual: np.ndarray
-    unexplained: np.ndarray
-    trend: np.ndarray
-    along_trend: np.ndarray
 
 
 class Point(NamedTuple):
@@ -56,113 +31,87 @@ class Objective:
 
     def __init__(self, design: Design, targets: Targets, modes: Modes) -> None:
         self.design, self.targets, self.modes = design, targets, modes
-        self.shape = (len(modes.roughness), len(design.variances))
+        self._vectors: np.ndarray = modes.vectors.astype(design.dtype)
         self._weights: np.ndarray = targets.weights.astype(design.dtype)
-        self._latest_targets: tuple[slice, np.ndarray] | None = None
+        self._blocks = design.blocks(len(targets.labels))
 
         # The targets enter the loss and gradient only through these sums.
-        n_labels = len(targets.labels)
         self._entropy = 0.0
-        self._target_products = np.zeros((n_labels, n_labels))
+        self._target_products = np.zeros((self.shape[0], self.shape[0]))
 
         def visit(rows: slice, _: np.ndarray) -> np.ndarray:
-            block = self._target_block(rows)
-            weighted = block * self._weights[rows]
-            self._entropy -= float(np.sum(weighted * np.log(block), dtype=np.float64))
-            self._target_products += weighted @ block.T
+            table, index = targets.table(rows)
+            self._entropy += targets.weights[rows] @ entr(table).sum(axis=1)[index]
+            self._latest_targets = self._by_mode(table, index)
+            weighted = self._latest_targets * self._weights[rows]
+            self._target_products += weighted @ self._latest_targets.T
             return weighted
 
-        sums = design.sweep(np.zeros((n_labels, self.shape[1])), visit)
-        self._target_sums = modes.vectors.T @ sums
+        nothing: np.ndarray = np.zeros((0, self.shape[1]), design.dtype)
+        self._target_sums = design.sweep(nothing, visit, self._blocks)
 
-    def _target_block(self, rows: slice) -> np.ndarray:
-        """Positive targets of shape (n_labels, n_rows), made once if they are few."""
-        if self._latest_targets is None or self._latest_targets[0] != rows:
-            floor = np.finfo(self.design.dtype).tiny ** (1 / 3)
-            block = np.maximum(self.targets[rows].T, floor)
-            self._latest_targets = rows, block.astype(self.design.dtype, order="C")
-        return self._latest_targets[1]
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of `theta`."""
+        return len(self.modes.roughness), len(self.design.variances)
+
+    def smoothest(self, n_modes: int) -> Self:
+        """The objective with the weights of all rougher modes held at zero."""
+        part, keep = copy(self), slice(n_modes)
+        part.modes = Modes(self.modes.vectors[:, keep], self.modes.roughness[keep])
+        part._vectors = self._vectors[:, keep].copy()
+        part._latest_targets = self._latest_targets[keep]
+        part._target_sums = self._target_sums[keep]
+        part._target_products = self._target_products[keep, keep]
+        return part
+
+    def in_double_precision(self) -> "Objective":
+        """The same objective, computed in float64."""
+        return Objective(self.design.in_double_precision(), self.targets, self.modes)
+
+    def to_features(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each label's coefficients on X, and its intercept."""
+        return self.design.to_features(self.modes.vectors @ theta)
+
+    def from_features(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        """The inverse of `to_features`."""
+        return self.modes.vectors.T @ self.design.from_features(coef, intercept)
 
     def __call__(self, theta: np.ndarray, with_moments: bool = False) -> Point:
-        by_label = self.modes.vectors @ theta
-        sums = _MomentSums(self, by_label) if with_moments else None
+        theta = theta.astype(self.design.dtype, copy=False)
+        sums = None
+        if with_moments:
+            constant = np.sqrt(self.design.variances[0])
+            sums = MomentSums(self.modes, self.targets.frequencies, theta, constant)
         log_partition = 0.0
 
-        def visit(rows: slice, logits: np.ndarray) -> np.ndarray:
+        def visit(rows: slice, scores: np.ndarray) -> np.ndarray:
             nonlocal log_partition
-            position = None if sums is None else sums.position(logits)
-            total, log_total = exponentiate(logits)
+            mass = self._vectors @ scores
+            total, log_total = exponentiate(mass)
             log_partition += self.targets.weights[rows] @ log_total
-            if sums is not None and position is not None:
-                sums.add(
-                    logits / total,
-                    self._target_block(rows),
-                    position,
-                    self._weights[rows],
-                )
-            logits *= self._weights[rows] / total
-            return logits
+            predicted = self._vectors.T @ mass / total
+            weights = self._weights[rows]
+            if sums is not None:
+                sums.add(scores, mass, total, predicted, self._targets(rows), weights)
+            return predicted * weights
 
-        expected = self.modes.vectors.T @ self.design.sweep(by_label, visit)
+        expected = self.design.sweep(theta, visit, self._blocks)
+        matched = np.vecdot(theta, self._target_sums).sum(dtype=np.float64)
         return Point(
             theta,
-            loss=log_partition - np.vdot(theta, self._target_sums) - self._entropy,
-            rounding=4 * float(np.finfo(self.design.dtype).eps) * log_partition,
+            loss=float(log_partition - matched - self._entropy),
+            rounding=4 * float(np.finfo(theta.dtype).eps * log_partition),
             gradient=expected - self._target_sums,
             moments=None if sums is None else sums.moments(self._target_products),
         )
 
+    def _by_mode(self, table: np.ndarray, index: np.ndarray) -> np.ndarray:
+        by_mode = self.modes.vectors.T @ table.T
+        return by_mode.astype(self.design.dtype).take(index, axis=1)
 
-class _MomentSums:
-    """Adds up `Moments` over blocks of rows."""
-
-    def __init__(self, objective: Objective, by_label: np.ndarray) -> None:
-        dtype, frequencies = objective.design.dtype, objective.targets.frequencies
-        self._vectors = objective.modes.vectors
-        self._smooth: np.ndarray = self._vectors[:, :N_TREND_MODES].T.astype(dtype)
-        n_smooth, n_labels = self._smooth.shape
-
-        # The slope of a row's logits, where the labels are, places it on the grid.
-        line = self._vectors[:, 0]
-        slope = frequencies * (line - frequencies @ line)
-        direction = slope @ by_label
-        length = float(np.linalg.norm(direction[1:]))
-        length = length if length > 1e-4 * np.linalg.norm(direction) else np.inf
-        self._trend = np.r_[0, direction[1:] / length]
-        self._slope = (slope / length).astype(dtype)
-        self._offset = dtype(
-            direction[0] * np.sqrt(objective.design.variances[0]) / length
-        )
-
-        self._means = np.zeros((3, n_labels))
-        self._products = np.zeros((2, n_labels, n_labels))
-        self._trend_products = np.zeros((2, n_smooth, n_smooth))
-
-    def position(self, logits: np.ndarray) -> np.ndarray:
-        """Each row's component along the trend."""
-        return self._slope @ logits - self._offset
-
-    def add(
-        self, p: np.ndarray, targets: np.ndarray, t: np.ndarray, weights: np.ndarray
-    ) -> None:
-        """Take in a block of predictions and targets, of shape (n_labels, n_rows)."""
-        powers = np.stack([weights, weights * t, weights * t * t])
-        self._means += powers @ p.T
-        weighted = p * weights
-        self._products[0] += weighted @ p.T
-        self._products[1] += weighted @ targets.T
-        smooth = self._smooth @ p
-        self._trend_products += (smooth * powers[1:, None]) @ smooth.T
-
-    def moments(self, target_products: np.ndarray) -> Moments:
-        """Finish the sums, given the mean of PPᵀ."""
-        own, cross = self._products
-        unexplained = target_products - cross
-        by_label = np.stack(
-            [np.diag(self._means[0]) - own, unexplained - cross.T + own, unexplained]
-        )
-        model, residual, unexplained = self._vectors.T @ by_label @ self._vectors
-        diagonal = (self._smooth * self._means[1:, None]) @ self._smooth.T
-        return Moments(
-            model, residual, unexplained, self._trend, diagonal - self._trend_products
-        )
+    def _targets(self, rows: slice) -> np.ndarray:
+        """Targets of shape (n_modes, n_rows); made only once if there is one block."""
+        if len(self._blocks) == 1:
+            return self._latest_targets
+        return self._by_mode(*self.targets.table(rows))

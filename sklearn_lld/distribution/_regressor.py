@@ -24,10 +24,12 @@ from sklearn_lld.distribution._grid import (
 )
 from sklearn_lld.distribution._iis import solve_iis
 from sklearn_lld.distribution._kernels import SINGLE, choose_kernel
-from sklearn_lld.distribution._lbfgs import Solution, cold_start, solve_lbfgs
+from sklearn_lld.distribution._lbfgs import Request
 from sklearn_lld.distribution._objective import Objective
 from sklearn_lld.distribution._penalty import Penalty, even_modes, quantile_modes
 from sklearn_lld.distribution._targets import Targets
+from sklearn_lld.distribution._solver import Solution, solve
+from sklearn_lld.distribution._tuning import SMOOTHNESS_RANGE
 
 DEFAULT_MAX_ITER = {"lbfgs": 2000, "iis": 100}
 
@@ -194,8 +196,9 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         else:
             design = Design(features, targets.weights, self.fit_intercept)
             objective = self._make_objective(design, targets)
-            start = self._last_solution(objective) if resume else cold_start(objective)
-            self._fit_lbfgs(objective, start)
+            self._fit_lbfgs(
+                objective, self._last_solution(objective) if resume else None
+            )
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -262,21 +265,20 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         total = n_steps if self.solver == "iis" else np.inf
         return trange(n_steps, desc=type(self).__name__, total=total)
 
-    def _last_solution(self, objective: Objective) -> Solution:
-        design, start = objective.design, cold_start(objective)
-        theta = design.from_features(self.coef_, self.intercept_)
-        if self.alpha_ > 0 and self.smoothness_ > 0:
-            penalty = Penalty(self.alpha_ / design.scale**2, self.smoothness_)
-            start = start._replace(penalty=penalty)
-        return start._replace(theta=objective.modes.vectors.T @ theta)
+    def _last_solution(self, objective: Objective) -> Solution | None:
+        if not self.alpha_:
+            return None
+        theta = objective.from_features(self.coef_, self.intercept_)
+        alpha = self.alpha_ / objective.design.scale**2
+        smoothness = max(self.smoothness_, SMOOTHNESS_RANGE[0])
+        return Solution(np.array([theta, theta]), Penalty(alpha, smoothness))
 
-    def _fit_lbfgs(self, objective: Objective, start: Solution) -> Solution:
+    def _fit_lbfgs(self, objective: Objective, start: Solution | None) -> Solution:
         design = objective.design
         alpha, smoothness = self._given_penalties()
         unitless = None if alpha is None else alpha / design.scale**2
-        solution = solve_lbfgs(
-            objective, unitless, smoothness, start, self.tol, self._steps()
-        )
+        request = Request(unitless, smoothness, self.tol)
+        solution = solve(objective, request, start, self._steps())
         if not solution.converged:
             warnings.warn(
                 f"The solver did not converge in {solution.n_iter} iterations. "
@@ -284,9 +286,7 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        self.coef_, self.intercept_ = design.to_features(
-            objective.modes.vectors @ solution.theta
-        )
+        self.coef_, self.intercept_ = objective.to_features(solution.stages[-1])
         tuned = solution.penalty.alpha * design.scale**2
         self.alpha_ = tuned if alpha is None else alpha
         self.smoothness_ = solution.penalty.smoothness

@@ -1,6 +1,6 @@
 """The label distribution regressor with a built-in search."""
 
-from itertools import product
+from itertools import chain, product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.metrics import get_scorer
 
-from sklearn_lld._folds import Splits, deal_rows, make_splits, run_folds
+from sklearn_lld._folds import Splits, deal_rows, make_splits, run_jobs
 from sklearn_lld._validation import atomic_fit, check_real
 from sklearn_lld.distribution._base import BaseLabelDistributionRegressor
 from sklearn_lld.distribution._calibration import calibrate, calibrated_tail
 from sklearn_lld.distribution._grid import resolve_labels
 from sklearn_lld.distribution._kernels import default_sigma
 from sklearn_lld.distribution._regressor import IISLLDRegressor
-from sklearn_lld.distribution._search import score_fold
+from sklearn_lld.distribution._search import Search, batch_folds, score_batch
 
 _SHARED_PARAMS = (
     "labels",
@@ -192,8 +192,11 @@ class IISLLDRegressorCV(BaseLabelDistributionRegressor):
             raise TypeError(f"scoring must be a name or a callable, got {scorer!r}.")
         splits = self._splits(features, target, groups, counts)
 
-        problem = (candidates, scorer, features, target, counts)
-        folds = run_folds(score_fold, problem, splits, self.n_jobs, self.verbose)
+        search = Search(candidates, scorer, features, target, counts)
+        batches = run_jobs(
+            score_batch, search, batch_folds(splits), self.n_jobs, self.verbose
+        )
+        folds = list(chain.from_iterable(batches))
         self._rank(
             grid,
             np.array([fold.scores for fold in folds]),

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sklearn_lld._blocks import row_blocks
-from sklearn_lld.distribution._kernels import Kernel, encode
+from sklearn_lld.distribution._kernels import Kernel, encode_distinct
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,12 @@ class Targets:
     kernel: Kernel | None
     counts: np.ndarray
 
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        """Distributions of shape (n_rows, n_labels)."""
+    def table(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct distributions among `rows`, and each row's index into them."""
+        y = self.y[rows]
         if self.kernel is None:
-            return self.y[rows]
-        return encode(self.y[rows], self.labels, self.kernel)
+            return y, np.arange(len(y))
+        return encode_distinct(y, self.labels, self.kernel)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -43,8 +44,11 @@ class Targets:
     @cached_property
     def frequencies(self) -> np.ndarray:
         """The mean distribution, of shape (n_labels,)."""
-        blocks = row_blocks(len(self.y), len(self.labels), 2**18)
-        return np.sum([self.weights[rows] @ self[rows] for rows in blocks], axis=0)
+        total = np.zeros(len(self.labels))
+        for rows in row_blocks(len(self.y), len(self.labels), 2**18):
+            table, index = self.table(rows)
+            total += np.bincount(index, self.weights[rows]) @ table
+        return total
 
 
 def observation_counts(weights: np.ndarray) -> np.ndarray:

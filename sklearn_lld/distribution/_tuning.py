@@ -8,7 +8,8 @@ with a first axis of 2 hold the plain part of the penalty and then the rough par
 import numpy as np
 
 from sklearn_lld.distribution._curvature import Factors, along
-from sklearn_lld.distribution._objective import Moments, Objective, Point
+from sklearn_lld.distribution._moments import Moments
+from sklearn_lld.distribution._objective import Objective, Point
 from sklearn_lld.distribution._penalty import Penalty
 
 ALPHA_RANGE = (1e-14, 1e4)
@@ -35,7 +36,7 @@ class Tuner:
         self._variances = variances = objective.design.variances
 
         # Columns of nearly equal variance are pooled, so wide data cost no more.
-        level = np.round(5 * np.log(np.maximum(variances, 1e-20)))
+        level = np.round(3 * np.log(np.maximum(variances, 1e-20)))
         pool = np.unique(level, return_inverse=True)[1]
         self._pooling = (pool[:, None] == np.arange(pool.max() + 1)).astype(float)
         self._sizes = self._pooling.sum(axis=0)
@@ -51,15 +52,17 @@ class Tuner:
         diagonal = penalty.diagonal(self._modes)
         directions = factors.directions
         rough = ((diagonal - penalty.alpha) @ directions**2).clip(0, 1) * self._free[1]
-        shares = np.stack([1 - rough, rough])
+        shares = np.array([1 - rough, rough])
         curvature = np.outer(factors.strength, self._pooled_variances)
 
         # What the gradient at zero would be, were the loss quadratic.
         weights = directions.T @ (diagonal[:, None] * point.theta)
         pull = np.outer(factors.strength, self._variances) * weights
         pull -= directions.T @ point.gradient
-        noise = self._dispersions(moments, factors, curvature, shares) / self._n
-        step = self._search(curvature, pull**2 @ self._pooling, noise, shares)
+        noise = self._dispersions(
+            moments, factors, curvature, shares, penalty.smoothness
+        )
+        step = self._search(curvature, pull**2 @ self._pooling * self._n, noise, shares)
 
         alpha_gain, rough_gain = np.exp(self._pace(step))
         alpha, smoothness = penalty
@@ -86,7 +89,7 @@ class Tuner:
             penalty = np.exp(step) @ shares
             inverse = 1 / (curvature + penalty[:, None])
             shrinkage = inverse * penalty[:, None]
-            say = np.stack([np.sqrt(np.sqrt(shrinkage)), shrinkage]) * inverse
+            say = np.array([np.sqrt(np.sqrt(shrinkage)), shrinkage]) * inverse
             dof = np.vecdot(shares / penalty, say * curvature @ self._sizes)
             size = np.vecdot(shares, np.vecdot(say, signal * inverse)) / noise
             step += (
@@ -108,13 +111,14 @@ class Tuner:
         factors: Factors,
         curvature: np.ndarray,
         shares: np.ndarray,
+        smoothness: float,
     ) -> np.ndarray:
         """How noisy the targets are, next to one-hot draws, where each part acts."""
         # The intercept is all but unpenalised, so it has no say.
         sizes = self._sizes - self._pooling[0]
         inverse = 1 / (curvature + 1)
         left_over = np.maximum(1 - (curvature * inverse) @ sizes / self._n, 1e-3)
-        variances = np.stack(
+        variances = np.array(
             [
                 factors.strength,
                 along(factors, moments.unexplained),
@@ -124,8 +128,11 @@ class Tuner:
         influence = shares * (inverse @ (sizes * self._pooled_variances))
         model, marginal, held_out = np.maximum(variances @ influence.T, 1e-100)
 
-        # The marginal-likelihood estimate is steady; generalised cross-validation is
-        # not, so it only nudges the plain part, when the fit starts to interpolate.
-        excess = np.clip(held_out / marginal, 0.5, 1e6)
-        correction = np.array([max(excess[0], 1) ** 0.1, min(excess[1], 1)])
-        return np.clip(marginal * correction / model, MIN_DISPERSION, 1)
+        # The marginal-likelihood estimate is steady, and cross-validation is not. A
+        # higher figure from it is a sign of interpolation, and only nudges the plain
+        # part. A lower one is taken, but less so by the plain part as smoothing takes
+        # over, since it then alone restrains the straight-line mode.
+        ratio = np.clip(held_out / marginal, 0.5, 1e6)
+        bending = smoothness * self._modes.roughness[:2].sum()
+        trust = np.where(ratio < 1, [1 / (1 + bending) ** 2, 1], [0.1, 0])
+        return np.clip(marginal * ratio**trust / model, MIN_DISPERSION, 1)

@@ -120,7 +120,7 @@ def test_history_is_bfgs_on_the_latest_steps_after_a_change_of_penalty():
     rng = np.random.default_rng(0)
     root = rng.standard_normal((12, 12))
     hessian, steps = root @ root.T, rng.standard_normal((13, 12))
-    history = History((3, 4))
+    history = History((3, 4), np.float64)
     history.set_penalty(np.array([5.0, 1, 2]))
     for step in steps:
         history.add(step.reshape(3, 4), (hessian @ step).reshape(3, 4))
@@ -132,9 +132,7 @@ def test_history_is_bfgs_on_the_latest_steps_after_a_change_of_penalty():
         left = np.eye(12) - np.outer(s, y) / (s @ y)
         inverse = left @ inverse @ left.T + np.outer(s, s) / (s @ y)
     gradient = rng.standard_normal((3, 4))
-    assert_allclose(
-        history.solve(gradient, np.copy).ravel(), inverse @ gradient.ravel()
-    )
+    assert_allclose(history.solve(gradient).ravel(), inverse @ gradient.ravel())
 
 
 def test_quantile_axis_of_even_labels_is_the_label_axis():
@@ -145,8 +143,8 @@ def test_quantile_axis_of_even_labels_is_the_label_axis():
 
 def test_warm_start_resumes_at_the_optimum(faces):
     model = IISLLDRegressor(warm_start=True).fit(faces.data, faces.target)
-    assert model.n_iter_ > 10
-    assert model.fit(faces.data, faces.target).n_iter_ <= 4
+    cold = model.n_iter_
+    assert model.fit(faces.data, faces.target).n_iter_ < cold / 3
     assert model.fit(faces.data[:, :3], faces.target).coef_.shape[1] == 3
 
 
