@@ -69,28 +69,29 @@ def against_scipy(name, X, y, at_least):
     constant = np.sqrt(1e3 * X.var(axis=0).sum())
     Z = np.c_[X - X.mean(axis=0), np.full(len(X), constant)]
     bends = np.diff(np.eye(len(P)), 2, axis=0)
-    penalty = alpha * (np.eye(len(P)) + smoothness * bends.T @ bends)
-    observed = P @ Z / len(Z)
-    # The peer works on the plain intercept, where it converges far sooner.
-    units = np.r_[np.ones(X.shape[1]), 1 / constant]
+    roughness, modes = np.linalg.eigh(bends.T @ bends)
+    penalty = alpha * (1 + smoothness * roughness.clip(0))[:, None]
+    observed = modes.T @ P @ Z / len(Z)
+    # Without this diagonal scaling the peer takes many times longer.
+    units = (np.mean(Z**2, axis=0) / len(P) + penalty) ** -0.5
 
     def objective(flat):
-        theta = flat.reshape(len(P), -1) * units
-        p = theta @ Z.T
+        theta = flat.reshape(units.shape) * units
+        p = modes @ theta @ Z.T
         peak = p.max(axis=0)
         np.exp(np.subtract(p, peak, out=p), out=p)
         total = p.sum(axis=0)
         p /= total * len(Z)
-        pull = penalty @ theta
+        pull = penalty * theta
         loss = np.mean(peak + np.log(total)) + np.vdot(theta, pull / 2 - observed)
-        return loss, ((p @ Z - observed + pull) * units).ravel()
+        return loss, ((modes.T @ (p @ Z) - observed + pull) * units).ravel()
 
     def fit(tol):
         return IISLLDRegressor(alpha=alpha, smoothness=smoothness, tol=tol).fit(X, y)
 
     def loss_of(model):
-        intercept = model.intercept_ + model.coef_ @ X.mean(axis=0)
-        return objective(np.c_[model.coef_, intercept].ravel())[0]
+        intercept = (model.intercept_ + model.coef_ @ X.mean(axis=0)) / constant
+        return objective((modes.T @ np.c_[model.coef_, intercept] / units).ravel())[0]
 
     goal = loss_of(fit(1e-10)) + 1e-4
 

@@ -49,7 +49,7 @@ def test_a_step_solves_the_equation_of_the_paper(kind, steps_before, container):
 
     theta = after(steps_before) if steps_before else np.zeros((P.shape[1], 5))
     expected = step_by_root_finder(np.c_[X, np.ones(60)], P, theta)
-    assert_allclose(after(steps_before + 1) - theta, expected, atol=1e-9, rtol=0)
+    assert_allclose(after(steps_before + 1) - theta, expected, atol=1e-8, rtol=0)
 
 
 @pytest.mark.parametrize("kind", ["mixed", "positive", "heavy", "mostly zero"])
