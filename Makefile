@@ -1,15 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export MPLBACKEND ?= agg
 
-.PHONY: test
+.PHONY: benchmark demo docs test test-install test-oldest
 
-.venv/installed: pyproject.toml requirements-dev.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt
-	touch $@
+demo: .venv/installed
+	$(BIN)/python examples/plot_age.py
+	$(BIN)/python examples/plot_capacity.py
 
 test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(MAKE) docs
 	$(BIN)/pytest
+
+docs: .venv/installed
+	rm -rf docs/_build docs/auto_examples docs/generated
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build
+
+# The old releases go in a folder that shadows the development ones.
+test-oldest: .venv/installed
+	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/oldest -r requirements-oldest.txt
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest
+
+test-install: .venv/installed
+	tests/install.sh $(CURDIR)/$(BIN)/python
+
+benchmark: .venv/installed
+	$(BIN)/pip install --quiet -r benchmarks/requirements.txt
+	$(BIN)/python benchmarks/table.py
+
+.venv/installed: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@

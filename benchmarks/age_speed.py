@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import peak_bytes, report, seconds
+from measure import decaying_ages, peak_bytes, report, seconds
 from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
@@ -30,12 +30,6 @@ def fastest(run, **options):
     with threadpool_limits(1):
         single = seconds(run, **options)
     return min(single, seconds(run, **options))
-
-
-def decaying_ages(n_samples, n_features, dtype=np.float64):
-    """70 labels, and features whose variances fall as 1 / rank."""
-    faces = make_ageing(n_samples // 10, 10, n_features, noise=2, random_state=1)
-    return faces.data.astype(dtype), faces.target.clip(0, 69)
 
 
 def pyldl():
@@ -103,7 +97,12 @@ def against_scipy(name, X, y, at_least):
         options = {"maxiter": 10**5, "maxfun": 10**5, "ftol": 0, "gtol": 0}
         start = np.zeros(observed.size)
         result = minimize(
-            objective, start, jac=True, method="L-BFGS-B", callback=stop, options=options
+            objective,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            callback=stop,
+            options=options,
         )
         assert result.fun <= goal
 
@@ -158,7 +157,9 @@ def search():
     compare("Search, n_jobs=2, times faster than 1", times[1], times[2], at_least=1)
     sizes = np.bincount(groups)
     folds = [cold.cv_results_[f"split{k}_test_score"] for k in range(len(sizes))]
-    gaps = np.average(folds, axis=0, weights=sizes) - ours.cv_results_["mean_test_score"]
+    gaps = (
+        np.average(folds, axis=0, weights=sizes) - ours.cv_results_["mean_test_score"]
+    )
     report("Search, largest MAE gap to cold fits", np.abs(gaps).max(), at_most=0.01)
 
 
@@ -198,7 +199,10 @@ def large():
 def small():
     faces = make_ageing(10, 10, 5, random_state=0)
     X = faces.data
-    for name, y in [("ages", faces.target), ("5 levels", faces.target.clip(0, 39) // 8)]:
+    for name, y in [
+        ("ages", faces.target),
+        ("5 levels", faces.target.clip(0, 39) // 8),
+    ]:
         ours, peer = IISLLDRegressor(), LogisticRegression()
         compare(
             f"100 x 5, {name}, fit time over LogisticRegression's",

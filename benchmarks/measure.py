@@ -1,4 +1,4 @@
-"""Timing, memory and reporting for the benchmark scripts."""
+"""Timing, memory, data and reporting for the benchmark scripts."""
 
 import os
 import time
@@ -6,6 +6,8 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+
+from sklearn_lld.datasets import make_ageing
 
 
 def seconds(run, repeats=5, budget=3.0):
@@ -32,6 +34,12 @@ def load_npz(stem):
     """Arrays of a real data set in the folder that SKLEARN_LLD_DATA names."""
     with np.load(Path(os.environ["SKLEARN_LLD_DATA"]) / f"{stem}.npz") as arrays:
         return dict(arrays)
+
+
+def decaying_ages(n_samples, n_features, dtype=np.float64):
+    """70 labels, and features whose variances fall as 1 / rank."""
+    faces = make_ageing(n_samples // 10, 10, n_features, noise=2, random_state=1)
+    return faces.data.astype(dtype), faces.target.clip(0, 69)
 
 
 def report(name, value, *, at_least=-np.inf, at_most=np.inf, detail=""):

@@ -59,7 +59,9 @@ from sklearn.model_selection import GroupShuffleSplit
 
 from sklearn_lld import IISLLDRegressorCV
 
-train, test = next(GroupShuffleSplit(test_size=0.3, random_state=0).split(X, age, person))
+train, test = next(
+    GroupShuffleSplit(test_size=0.3, random_state=0).split(X, age, person)
+)
 search = IISLLDRegressorCV().fit(X.iloc[train], age.iloc[train], person.iloc[train])
 lower, upper = search.predict_interval(X.iloc[test], coverage=0.9).T
 print(f"Chosen: {search.best_params_}")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_scalar, column_or_1d
+from sklearn.utils.validation import validate_data
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
@@ -60,13 +61,31 @@ def check_option(value: Any, name: str, options: tuple[str, ...]) -> None:
         raise ValueError(f"{name} must be one of {options}, got {value!r}.")
 
 
+def check_numbers(values: Any, *, input_name: str, **options: Any) -> np.ndarray:
+    """`check_array`, which also sees every kind of missing value in pandas."""
+    _refuse_missing(values, input_name)
+    return check_array(values, input_name=input_name, **options)
+
+
+def check_features(estimator: Any, X: Any, **options: Any) -> Any:
+    """`validate_data`, which also sees every kind of missing value in pandas."""
+    _refuse_missing(X, "X")
+    return validate_data(estimator, X, **options)
+
+
+def _refuse_missing(values: Any, name: str) -> None:
+    # Converting a frame of integer categories would turn a NaN into a huge number.
+    if hasattr(values, "isna") and np.asarray(values.isna()).any():
+        raise ValueError(f"Input {name} contains NaN or another missing value.")
+
+
 def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarray:
     """Return non-negative float64 weights of shape (n_samples,); ones for None."""
     if sample_weight is None:
         return np.ones(n_samples)
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_samples, sample_weight)
-    weights = check_array(
+    weights = check_numbers(
         sample_weight,
         ensure_2d=False,
         dtype=np.float64,
@@ -84,7 +103,7 @@ def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> np.ndarray
 
 def check_distributions(rows: ArrayLike, name: str) -> np.ndarray:
     """Return non-negative rows of shape (n_samples, n_labels), scaled to sum to 1."""
-    mass = check_array(
+    mass = check_numbers(
         rows, dtype=np.float64, ensure_non_negative=True, input_name=name
     )
     totals = mass.sum(axis=1, keepdims=True)
@@ -98,13 +117,13 @@ def check_distributions(rows: ArrayLike, name: str) -> np.ndarray:
 def check_vector(values: ArrayLike, name: str) -> np.ndarray:
     """Return finite float64 values of shape (n,), given that or (n, 1)."""
     return column_or_1d(
-        check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
+        check_numbers(values, ensure_2d=False, dtype=np.float64, input_name=name)
     )
 
 
 def check_target(y: ArrayLike, name: str) -> np.ndarray:
     """Return labels of shape (n_samples,) or, for several columns, distributions."""
-    values = check_array(y, ensure_2d=False, dtype=np.float64, input_name=name)
+    values = check_numbers(y, ensure_2d=False, dtype=np.float64, input_name=name)
     if values.ndim == 2 and values.shape[1] > 1:
         return check_distributions(values, name)
     return column_or_1d(values, warn=True)

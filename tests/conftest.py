@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -46,3 +47,9 @@ def fgnet(data_file):
 def faces():
     """Small generated ageing data: 300 photos of 30 people."""
     return make_ageing(n_people=30, n_features=12, random_state=0)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")

@@ -10,17 +10,18 @@ from scipy.stats import t as student_t
 from sklearn.base import BaseEstimator
 from sklearn.utils import (
     Tags,
-    check_array,
     check_consistent_length,
     check_random_state,
     check_scalar,
 )
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from sklearn_lld._blocks import row_blocks
 from sklearn_lld._validation import (
     atomic_fit,
+    check_features,
+    check_numbers,
     check_option,
     check_real,
     check_weights,
@@ -87,9 +88,9 @@ class GaussianCapacityEstimator(BaseEstimator):
         Σ_y, the covariance of the identity means less what their noise explains.
     location_ : ndarray of shape (n_features,)
         Centre of the population.
-    scalings_ : ndarray of shape (n_features, rank_)
+    scalings_ : ndarray of shape (n_features, rank)
         Axes along which Σ_z is the identity matrix and Σ_y is diagonal.
-    signal_to_noise_ : ndarray of shape (rank_,)
+    signal_to_noise_ : ndarray of shape (rank,)
         That diagonal.
     identities_ : ndarray of shape (n_identities,)
         The enrolled identities, sorted.
@@ -99,7 +100,7 @@ class GaussianCapacityEstimator(BaseEstimator):
         Number of rows of each.
     n_features_in_ : int
         Number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had string column names.
 
     Examples
@@ -211,7 +212,7 @@ class GaussianCapacityEstimator(BaseEstimator):
 
         Returns
         -------
-        interval : ndarray of shape (*far.shape, 2)
+        interval : ndarray of shape far.shape + (2,)
             Lower and upper end, in log10.
         """
         check_is_fitted(self)
@@ -322,7 +323,7 @@ class GaussianCapacityEstimator(BaseEstimator):
 
     def _check_rows(self, X: Any, reset: bool) -> tuple[np.ndarray, np.ndarray | None]:
         """Validate X, and split it into rows and their variances if it has any."""
-        X = validate_data(
+        X = check_features(
             self, X, reset=reset, dtype=[np.float64, np.float32], allow_nd=True
         )
         if X.ndim == 2:
@@ -395,7 +396,7 @@ class GaussianCapacityEstimator(BaseEstimator):
 
     def _bound(self, log10_volume_ratio: float, far: ArrayLike | None) -> np.ndarray:
         rates = np.asarray(self.far if far is None else far)
-        flat = check_array(rates.reshape(-1, 1), dtype=np.float64, input_name="far")
+        flat = check_numbers(rates.reshape(-1, 1), dtype=np.float64, input_name="far")
         if flat.min() <= 0 or flat.max() >= 1:
             raise ValueError(f"far must lie strictly between 0 and 1, got {far!r}.")
         return log10_bound(

@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import (
     Bunch,
-    check_array,
     check_consistent_length,
     check_random_state,
     check_scalar,
 )
 from tqdm.auto import tqdm
 
-from sklearn_lld._validation import check_option, check_real, encode_ids
+from sklearn_lld._validation import check_numbers, check_option, check_real, encode_ids
 from sklearn_lld.capacity._tail import ImpostorTail, survival
 from sklearn_lld.capacity._trials import (
     draw_pairs,
@@ -270,7 +269,7 @@ def _check_sample(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows whose Euclidean distances rank as `metric` does, and their identities."""
     check_option(metric, "metric", ("euclidean", "cosine"))
-    rows = check_array(X, dtype=np.float64, order="C", input_name="X")
+    rows = check_numbers(X, dtype=np.float64, order="C", input_name="X")
     _, ids = encode_ids(y, "y")
     check_consistent_length(rows, ids)
     if not 1 <= ids.max() < len(ids) - 1:
@@ -290,7 +289,7 @@ def _check_sample(
 
 
 def _check_sizes(gallery_sizes: ArrayLike) -> np.ndarray:
-    sizes = check_array(
+    sizes = check_numbers(
         np.atleast_1d(gallery_sizes),
         ensure_2d=False,
         dtype=np.float64,

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags, check_array, check_consistent_length
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._blocks import row_blocks
 from sklearn_lld._validation import (
     check_distributions,
+    check_features,
+    check_numbers,
     check_option,
     check_real,
     check_target,
@@ -94,7 +96,7 @@ class BaseLabelDistributionRegressor(RegressorMixin, BaseEstimator):
         ndarray of shape (n_samples, n_quantiles)
             The first label at which the cumulative probability reaches each level.
         """
-        levels = check_array(
+        levels = check_numbers(
             np.atleast_1d(quantiles),
             ensure_2d=False,
             dtype=np.float64,
@@ -162,7 +164,7 @@ class BaseLabelDistributionRegressor(RegressorMixin, BaseEstimator):
         check_real(self.balance, "balance", 0, 1)
 
     def _check_features(self, X: ArrayLike, reset: bool) -> Any:
-        X = validate_data(
+        X = check_features(
             self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
         )
         return sparse.csr_array(X) if sparse.issparse(X) else X

@@ -46,6 +46,11 @@ class Preconditioner:
     row lies, so those two get their true curvature.
     """
 
+    _directions: np.ndarray
+    _inverse: np.ndarray
+    _plane: np.ndarray
+    _correction: np.ndarray
+
     def __init__(
         self, moments: Moments, factors: Factors, design: Design, penalty: np.ndarray
     ) -> None:

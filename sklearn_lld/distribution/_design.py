@@ -57,7 +57,7 @@ class Design:
         if scores is None:
             # Streamed rows are not centred, so a large mean would use up the digits.
             tame = np.linalg.norm(self._mean) < 10 * self.scale
-            single = X.dtype == np.float32 and tame and 1e-10 < self.scale < 1e10
+            single = tame and 1e-10 < self.scale < 1e10
             self.dtype: type = np.float32 if single else np.float64
             self._matrix = self._exact_matrix = X
         else:
@@ -71,6 +71,12 @@ class Design:
         exact = copy(self)
         exact.dtype, exact._matrix = np.float64, self._exact_matrix
         return exact
+
+    def take(self, rows: slice) -> Self:
+        """Some of the rows, on the same axes."""
+        part = copy(self)
+        part._matrix, part._exact_matrix = self._matrix[rows], self._exact_matrix[rows]
+        return part
 
     def blocks(self, n_labels: int) -> list[slice]:
         """Blocks of rows that fit the cache, yet outweigh adding up their products."""
@@ -89,21 +95,21 @@ class Design:
 
         `theta` and the result have 1 + n_axes columns.
         """
-        if not self._streamed:
-            return sum(
-                visit(rows, theta @ self._matrix[rows].T) @ self._matrix[rows]
-                for rows in blocks
-            )
-        coef, intercept = (part.astype(self.dtype) for part in self.to_features(theta))
+        coef, intercept = theta, np.zeros(len(theta))
+        if self._streamed:
+            coef, intercept = self.to_features(theta)
+        coef, intercept = coef.astype(self.dtype), intercept.astype(self.dtype)
         product, total = np.zeros((1, 1)), np.zeros(1)
         for rows in blocks:
             block = self._matrix[rows].astype(self.dtype, copy=False)
-            values = visit(rows, coef @ block.T + intercept[:, None])
-            product = product + values @ block
+            # Transposed, because BLAS threads share the long side better.
+            values = visit(rows, (block @ coef.T + intercept).T)
+            product = product + block.T @ values.T
             total = total + values.sum(axis=1)
-        product -= np.outer(total, self._mean)
-        along = (self._axes.T @ product.T).T / self.scale
-        return np.column_stack([total * self._constant, along]).astype(self.dtype)
+        if self._streamed:
+            along = self._axes.T @ (product - np.outer(self._mean, total)) / self.scale
+            product = np.vstack([total * self._constant, along])
+        return product.T.astype(self.dtype, order="C")
 
     def to_features(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn weights on Z into coefficients on X and intercepts."""

@@ -4,9 +4,8 @@ from collections.abc import Sized
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
-from sklearn_lld._validation import check_distributions
+from sklearn_lld._validation import check_distributions, check_numbers
 
 MAX_LABELS = 10_000
 MAX_WHOLE_LABELS = 150
@@ -39,7 +38,7 @@ def check_labels(labels: ArrayLike) -> np.ndarray:
     if not isinstance(labels, Sized) or isinstance(labels, str):
         raise TypeError(f"labels must be a sequence of numbers, got {labels!r}.")
     check_label_count(len(labels))
-    grid = check_array(
+    grid = check_numbers(
         labels, ensure_2d=False, dtype=np.float64, copy=True, input_name="labels"
     )
     if grid.ndim != 1 or np.any(np.diff(grid) <= 0):

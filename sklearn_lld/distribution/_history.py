@@ -17,10 +17,10 @@ class History:
         # Very wide models remember less, to bound the memory.
         capacity = int(np.clip(2**25 / max(shape[0] * shape[1], 1), 3, 10))
         self.dtype, self._shape = dtype, shape
-        self._steps = np.empty((capacity, shape[0] * shape[1]), dtype)
+        self._steps: np.ndarray = np.empty((capacity, shape[0] * shape[1]), dtype)
         self._changes = np.empty_like(self._steps)
-        self._products = np.empty((capacity, capacity), dtype)
-        self._penalty = np.zeros((shape[0], 1), dtype)
+        self._products: np.ndarray = np.empty((capacity, capacity), dtype)
+        self._penalty: np.ndarray = np.zeros((shape[0], 1), dtype)
         self._count = 0
         self.precondition: Callable[[np.ndarray], np.ndarray] = np.copy
 

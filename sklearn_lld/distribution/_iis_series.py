@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import factorial
 
 TOLERANCE = 1e-9
-MAX_DEGREE = 20
+MAX_DEGREE = 26
 # Terms below this size lose less than the tolerance to single precision.
 SMALL_TERM = 1e-2
 
@@ -45,14 +45,14 @@ class SeriesSolver:
         """
         X, magnitudes = self._double
         scaled = mass * self._g
-        slope = scaled @ magnitudes
+        slope = _product(scaled, magnitudes)
         absent = slope == 0
         slope[absent] = np.inf
         # Divided by its slope, an equation reads δ + c₂δ² + c₃δ³ + ... = linear.
         with np.errstate(over="ignore"):
-            linear = ((observed - mass @ X) / slope).clip(-1e3, 1e3)
+            linear = ((observed - _product(mass, X)) / slope).clip(-1e3, 1e3)
         scaled *= self._g / 2
-        quadratic = scaled @ X / slope
+        quadratic = _product(scaled, X) / slope
 
         size = np.abs(linear) * (1 + 2 * np.abs(linear * quadratic))
         within = size <= REACH[-1]
@@ -81,15 +81,20 @@ class SeriesSolver:
             n_labels = np.count_nonzero(degrees >= degree)
             scaled = scaled[:n_labels].astype(parts[0].dtype, copy=False)
             scaled *= (self._g / degree).astype(scaled.dtype)
-            terms.append(scaled @ parts[degree % 2] / slope[:n_labels])
+            terms.append(_product(scaled, parts[degree % 2]) / slope[:n_labels])
         return terms
+
+
+def _product(short: np.ndarray, X: Any) -> np.ndarray:
+    """`short @ X`, transposed because BLAS threads share the long side better."""
+    return np.ascontiguousarray((X.T @ short.T).T)
 
 
 def _newton(
     linear: np.ndarray, coefficients: list[np.ndarray], reach: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the polynomials' roots, and where they were found within `reach`."""
-    delta = linear
+    delta = linear / np.maximum(1 + coefficients[0] * linear, 0.5)
     for _ in range(12):
         # Horner's rule for the polynomial over δ, and for its derivative.
         value, derivative = np.zeros((2, *delta.shape))

@@ -7,7 +7,6 @@ import numpy as np
 
 from sklearn_lld.distribution._curvature import Preconditioner, factorise
 from sklearn_lld.distribution._history import History
-from sklearn_lld.distribution._moments import Moments
 from sklearn_lld.distribution._objective import Objective, Point
 from sklearn_lld.distribution._penalty import Penalty
 from sklearn_lld.distribution._tuning import ALPHA_RANGE, Tuner
@@ -26,6 +25,9 @@ MAX_SINGLE_STEPS = 100
 ROUNDING_LIMIT = 10
 # The penalties creep, so their last update understates the way that is left.
 TUNING_STRICTNESS = 0.2
+
+# Numbered iterations, which all stages of a fit draw from.
+Steps = Iterator[tuple[int, Any]]
 
 
 class Request(NamedTuple):
@@ -67,112 +69,119 @@ def _cold_start(objective: Objective) -> State:
 
 
 def minimise(
-    objective: Objective,
-    request: Request,
-    start: State | None,
-    steps: Iterator[tuple[int, Any]],
+    objective: Objective, request: Request, start: State | None, steps: Steps
 ) -> State:
     """Minimise the penalised objective, with one iteration for each numbered step.
 
     It stops once the estimated gap to the optimum, under freshly tuned penalties, is
     below the tolerance times the loss.
     """
-    theta, penalty, history, n_iter, _ = start or _cold_start(objective)
-    penalty = request.apply(penalty)
-    if not theta.size:  # A single label leaves nothing to learn.
-        return State(theta, penalty, history, n_iter=1, converged=True)
-    tuner = Tuner(objective, request.alpha is None, request.smoothness is None)
-    tunings_left = MAX_TUNINGS * request.tunes
-    diagonal = penalty.diagonal(objective.modes)
-    if history is None or history.dtype != objective.design.dtype:
-        history = History(objective.shape, objective.design.dtype)
-    point = objective(theta, with_moments=request.tunes or not history.suits(diagonal))
-    next_refresh, refresh_gap = REFRESH_STEPS, 0.0
-
+    state = start or _cold_start(objective)
+    if not state.theta.size:  # A single label leaves nothing to learn.
+        return State(state.theta, request.apply(state.penalty), None, 1, True)
+    descent = _Descent(objective, request, state)
+    n_iter = state.n_iter
     for age, (n_iter, _) in enumerate(steps):
-        blurred = point.rounding > ROUNDING_LIMIT * request.tol * point.loss
-        if history.dtype == np.float32 and (blurred or age > MAX_SINGLE_STEPS):
-            objective = objective.in_double_precision()
-            point = objective(point.theta, with_moments=True)
-            history = History(objective.shape, np.float64)
-
-        moments = point.moments
+        descent.ensure_precision(age)
         # Uniform predictions say little about the penalties.
-        tuning = bool(moments and tunings_left and (age or start))
-        if moments:
-            tunings_left -= tuning
-            penalty, history.precondition = _refresh(
-                objective, point, moments, penalty, tuner if tuning else None
-            )
-        diagonal = penalty.diagonal(objective.modes).astype(history.dtype)
-        history.set_penalty(diagonal)
-
-        gradient = point.gradient + diagonal[:, None] * point.theta
-        direction = -history.solve(gradient)
-        gap = -float(np.vdot(gradient, direction)) / 2
-        if start and not age and gap > _value(point, diagonal):
+        tuned = descent.refresh(may_tune=age > 0 or start is not None)
+        direction, gap = descent.aim()
+        if start and age == 0 and gap > descent.value(descent.point):
             # A model that promises a negative loss is so far off that zero is nearer.
             return minimise(objective, request, None, steps)
-        enough = max(request.tol * max(point.loss, MIN_LOSS), point.rounding / 100)
-        if tunings_left:
-            enough *= TUNING_STRICTNESS
-        if 0 <= gap <= enough and (tuning or not tunings_left):
-            return State(point.theta, penalty, history, n_iter, converged=True)
-
-        if moments:
-            next_refresh = age + REFRESH_STEPS + age // 4
-            refresh_gap = max(REFRESH_SHRINKAGE * gap, 2 * enough)
-        due = age + 1 >= next_refresh or (tunings_left > 0 and gap <= refresh_gap)
-        after = _line_search(objective, point, direction, gap, diagonal, due)
-        if after is None:
-            history.clear()
-            after = objective(point.theta, with_moments=True)
-        history.add(after.theta - point.theta, after.gradient - point.gradient)
-        point = after
-    return State(point.theta, penalty, history, n_iter)
+        if 0 <= gap <= descent.enough() and (tuned or not descent.tunings_left):
+            return descent.state(n_iter, converged=True)
+        descent.advance(direction, gap, descent.refresh_is_due(age, gap))
+    return descent.state(n_iter, converged=False)
 
 
-def _refresh(
-    objective: Objective,
-    point: Point,
-    moments: Moments,
-    penalty: Penalty,
-    tuner: Tuner | None,
-) -> tuple[Penalty, Preconditioner]:
-    """Factorise the curvature at `point`, and tune the penalties with it."""
-    modes = objective.modes
-    factors = factorise(moments.model, penalty.diagonal(modes))
-    if tuner is not None:
-        before, penalty = penalty, tuner.update(penalty, point, moments, factors)
-        # The old directions serve until the penalty's shape has changed a good deal.
-        if not 1 / 3 < (1 + penalty.smoothness) / (1 + before.smoothness) < 3:
-            factors = factorise(moments.model, penalty.diagonal(modes))
-    return penalty, Preconditioner(
-        moments, factors, objective.design, penalty.diagonal(modes)
-    )
+class _Descent:
+    """The moving parts of one minimisation."""
 
+    def __init__(self, objective: Objective, request: Request, start: State) -> None:
+        self.objective, self.tol = objective, request.tol
+        self.penalty = request.apply(start.penalty)
+        self.tuner = Tuner(objective, request.alpha is None, request.smoothness is None)
+        self.tunings_left = MAX_TUNINGS * request.tunes
+        history, dtype = start.history, objective.design.dtype
+        if history is None or history.dtype != dtype:
+            history = History(objective.shape, dtype)
+        self.history = history
+        known = not request.tunes and history.suits(self.diagonal())
+        self.point = objective(start.theta, with_moments=not known)
+        self.refresh_age, self.refresh_gap = REFRESH_STEPS, 0.0
 
-def _value(point: Point, penalty: np.ndarray) -> float:
-    """The penalised loss."""
-    return point.loss + float(penalty @ np.vecdot(point.theta, point.theta)) / 2
+    def diagonal(self) -> np.ndarray:
+        """The penalty along each mode."""
+        return self.penalty.diagonal(self.objective.modes)
 
+    def value(self, point: Point) -> float:
+        """The penalised loss."""
+        return point.loss + self.diagonal() @ np.vecdot(point.theta, point.theta) / 2
 
-def _line_search(
-    objective: Objective,
-    point: Point,
-    direction: np.ndarray,
-    gap: float,
-    penalty: np.ndarray,
-    with_moments: bool,
-) -> Point | None:
-    """Backtrack along `direction` until the penalised loss falls enough."""
-    if gap < 0:
-        return None
-    before, length = _value(point, penalty), 1.0
-    for _ in range(20):
-        after = objective(point.theta + length * direction, with_moments)
-        if _value(after, penalty) <= before + point.rounding - 2e-4 * gap * length:
-            return after
-        # Interpolating would pass the loss's rounding on to the result.
-        length /= 3
-    return None
+    def enough(self) -> float:
+        """The gap that counts as converged."""
+        gap = max(self.tol * max(self.point.loss, MIN_LOSS), self.point.rounding / 100)
+        return gap * TUNING_STRICTNESS if self.tunings_left else gap
+
+    def state(self, n_iter: int, converged: bool) -> State:
+        return State(self.point.theta, self.penalty, self.history, n_iter, converged)
+
+    def ensure_precision(self, age: int) -> None:
+        """Go over to double precision once single no longer serves."""
+        blurred = self.point.rounding > ROUNDING_LIMIT * self.tol * self.point.loss
+        if self.history.dtype == np.float32 and (blurred or age > MAX_SINGLE_STEPS):
+            self.objective = self.objective.in_double_precision()
+            self.point = self.objective(self.point.theta, with_moments=True)
+            self.history = History(self.objective.shape, np.float64)
+
+    def refresh(self, may_tune: bool) -> bool:
+        """Factorise the curvature if it was just measured; say if that tuned too."""
+        moments = self.point.moments
+        if moments is None:
+            return False
+        factors = factorise(moments.model, self.diagonal())
+        tuning = may_tune and self.tunings_left > 0
+        if tuning:
+            self.tunings_left -= 1
+            before = self.penalty
+            self.penalty = self.tuner.update(before, self.point, moments, factors)
+            # The old directions serve until the penalty changes shape a good deal.
+            if not 1 / 3 < (1 + self.penalty.smoothness) / (1 + before.smoothness) < 3:
+                factors = factorise(moments.model, self.diagonal())
+        self.history.precondition = Preconditioner(
+            moments, factors, self.objective.design, self.diagonal()
+        )
+        return tuning
+
+    def aim(self) -> tuple[np.ndarray, float]:
+        """The quasi-Newton step, and the fall that it promises."""
+        diagonal: np.ndarray = self.diagonal().astype(self.history.dtype)
+        self.history.set_penalty(diagonal)
+        gradient = self.point.gradient + diagonal[:, None] * self.point.theta
+        direction = -self.history.solve(gradient)
+        return direction, -float(np.vdot(gradient, direction)) / 2
+
+    def refresh_is_due(self, age: int, gap: float) -> bool:
+        """Whether to measure the curvature at the next point."""
+        if self.point.moments is not None:
+            self.refresh_age = age + REFRESH_STEPS + age // 4
+            self.refresh_gap = max(REFRESH_SHRINKAGE * gap, 2 * self.enough())
+        settled = self.tunings_left > 0 and gap <= self.refresh_gap
+        return settled or age + 1 >= self.refresh_age
+
+    def advance(self, direction: np.ndarray, gap: float, with_moments: bool) -> None:
+        """Backtrack along `direction` until the loss falls, or else start anew."""
+        point = self.point
+        ceiling = self.value(point) + point.rounding
+        # Interpolated lengths would pass the loss's rounding on to the result.
+        for length in [3.0**-k for k in range(20)] if gap >= 0 else []:
+            after = self.objective(point.theta + length * direction, with_moments)
+            if self.value(after) <= ceiling - 2e-4 * gap * length:
+                self.history.add(
+                    after.theta - point.theta, after.gradient - point.gradient
+                )
+                self.point = after
+                return
+        self.history.clear()
+        self.point = self.objective(point.theta, with_moments=True)

@@ -4,6 +4,7 @@ Weights `theta` have shape (n_modes, 1 + n_axes): label modes by design columns.
 """
 
 from copy import copy
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -64,6 +65,12 @@ class Objective:
         part._target_sums = self._target_sums[keep]
         part._target_products = self._target_products[keep, keep]
         return part
+
+    def take(self, rows: slice) -> "Objective":
+        """The objective on some of the rows."""
+        y, counts = self.targets.y[rows], self.targets.counts[rows]
+        targets = replace(self.targets, y=y, counts=counts)
+        return Objective(self.design.take(rows), targets, self.modes)
 
     def in_double_precision(self) -> "Objective":
         """The same objective, computed in float64."""

@@ -27,8 +27,8 @@ from sklearn_lld.distribution._kernels import SINGLE, choose_kernel
 from sklearn_lld.distribution._lbfgs import Request
 from sklearn_lld.distribution._objective import Objective
 from sklearn_lld.distribution._penalty import Penalty, even_modes, quantile_modes
-from sklearn_lld.distribution._targets import Targets
 from sklearn_lld.distribution._solver import Solution, solve
+from sklearn_lld.distribution._targets import Targets
 from sklearn_lld.distribution._tuning import SMOOTHNESS_RANGE
 
 DEFAULT_MAX_ITER = {"lbfgs": 2000, "iis": 100}
@@ -105,7 +105,7 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         The number of iterations.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names of X, if it had any.
 
     See Also

@@ -95,7 +95,7 @@ class IISLLDRegressorCV(BaseLabelDistributionRegressor):
         `alpha_`, `smoothness_`, `label_frequencies_` and `n_iter_`.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names of X, if it had any.
 
     Examples

@@ -2,7 +2,7 @@
 
 With many labels nearly all the signal lies in a few smooth modes. Tuning and most
 steps happen there, at a fraction of the cost. A few steps on all modes then reach the
-optimum of the whole objective.
+optimum of the whole objective. With many rows, a fit on a sample comes before both.
 """
 
 from collections.abc import Iterable
@@ -11,13 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_lld.distribution._history import History
-from sklearn_lld.distribution._lbfgs import Request, State, minimise
+from sklearn_lld.distribution._lbfgs import Request, State, Steps, minimise
 from sklearn_lld.distribution._objective import Objective
 from sklearn_lld.distribution._penalty import Penalty
 
 N_SMOOTH_MODES = 20
 # The first stage's tolerance if it has no tuning to do; the second supplies precision.
-ROUGH_TOL = 1e-3
+ROUGH_TOL = 3e-5
+# A prime, so that it seldom falls in step with a pattern in the rows.
+SAMPLE_STRIDE = 7
+MIN_SAMPLE, MIN_ROWS_PER_COLUMN = 4096, 16
+SAMPLE_TOL = 1e-3
 
 
 class Solution(NamedTuple):
@@ -42,8 +46,14 @@ class Solution(NamedTuple):
 def solve(
     objective: Objective, request: Request, start: Solution | None, steps: Iterable[int]
 ) -> Solution:
-    """Minimise the penalised objective, in at most one iteration for each of `steps`."""
-    numbered = enumerate(steps, 1)
+    """Minimise the penalised objective, in at most one iteration for each step."""
+    return _solve(objective, request, start, enumerate(steps, 1))
+
+
+def _solve(
+    objective: Objective, request: Request, start: Solution | None, numbered: Steps
+) -> Solution:
+    start = start or _start_from_sample(objective, request, numbered)
     n_modes = objective.shape[0]
     staged = n_modes >= 1.5 * N_SMOOTH_MODES
     n_first = N_SMOOTH_MODES if staged else n_modes
@@ -51,14 +61,15 @@ def solve(
     if staged and not request.tunes:
         early = request._replace(tol=max(request.tol, ROUGH_TOL))
     resumed = start and State(
-        start.stages[0, :n_first], start.penalty, start.histories[0]
+        start.stages[0, :n_first], start.penalty, start.histories[0], start.n_iter
     )
     first = last = minimise(objective.smoothest(n_first), early, resumed, numbered)
 
     smooth = np.zeros(objective.shape)
     smooth[:n_first] = first.theta
     if staged:
-        if _silences_rough_modes(objective, first.penalty):
+        # Unless the labels look unordered, the rough modes have no say in the tuning.
+        if first.penalty.smoothness * objective.modes.roughness[n_first] > 100:
             request = Request(*first.penalty, request.tol)
         theta = smooth.copy()
         if start:
@@ -72,8 +83,17 @@ def solve(
     return Solution(stages, last.penalty, histories, last.n_iter, last.converged)
 
 
-def _silences_rough_modes(objective: Objective, penalty: Penalty) -> bool:
-    """Whether the penalty on them outweighs the curvature of every feature."""
-    strongest = objective.design.variances[1:].max(initial=0)
-    curvature = strongest / len(objective.targets.labels)
-    return penalty.diagonal(objective.modes)[N_SMOOTH_MODES] > curvature
+def _start_from_sample(
+    objective: Objective, request: Request, numbered: Steps
+) -> Solution | None:
+    """If there are many rows, a rough fit on a sample of them."""
+    rows = slice(None, None, SAMPLE_STRIDE)
+    n_sampled = np.count_nonzero(objective.targets.counts[rows])
+    if n_sampled < max(MIN_SAMPLE, MIN_ROWS_PER_COLUMN * objective.shape[1]):
+        return None
+    # The best penalty on a mean loss falls as 1 / n.
+    alpha = request.alpha and request.alpha * SAMPLE_STRIDE
+    rough = request._replace(alpha=alpha, tol=max(request.tol, SAMPLE_TOL))
+    solution = _solve(objective.take(rows), rough, None, numbered)
+    alpha, smoothness = solution.penalty
+    return solution._replace(penalty=Penalty(alpha / SAMPLE_STRIDE, smoothness))

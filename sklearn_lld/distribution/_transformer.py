@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_lld._validation import atomic_fit, check_option
+from sklearn_lld._validation import atomic_fit, check_numbers, check_option
 from sklearn_lld.distribution._decisions import DECISIONS, decide
 from sklearn_lld.distribution._grid import check_width, check_within, resolve_labels
 from sklearn_lld.distribution._kernels import Kernel, choose_kernel, encode
@@ -147,7 +147,7 @@ class LabelDistributionTransformer(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         check_option(self.decision, "decision", DECISIONS)
-        scores = check_array(X, dtype=np.float64, input_name="X")
+        scores = check_numbers(X, dtype=np.float64, input_name="X")
         check_width(scores, self.labels_, "X")
         _check_column_order(X, self.get_feature_names_out())
         if not scores.any(axis=1).all():
@@ -181,7 +181,7 @@ class LabelDistributionTransformer(TransformerMixin, BaseEstimator):
 
 
 def _check_column(X: ArrayLike) -> np.ndarray:
-    values = check_array(X, ensure_2d=False, dtype=np.float64, input_name="y")
+    values = check_numbers(X, ensure_2d=False, dtype=np.float64, input_name="y")
     if values.ndim == 2 and values.shape[1] > 1:
         raise ValueError(_MISUSE.format(f"{values.shape[1]} columns"))
     return values

@@ -40,7 +40,7 @@ def kl_divergence(
 def chebyshev(
     y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:
-    """Mean Chebyshev distance, max |p - q|.
+    """Mean Chebyshev distance, max abs(p - q).
 
     Parameters
     ----------
@@ -94,7 +94,7 @@ def clark(
 def canberra(
     y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
 ) -> float:
-    """Mean Canberra distance, Σ |p - q| / (p + q).
+    """Mean Canberra distance, Σ abs(p - q) / (p + q).
 
     Parameters
     ----------

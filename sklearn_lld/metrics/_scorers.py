@@ -86,7 +86,7 @@ class _Scorer:
 
 
 def get_scorer(name: str, **kwargs: Any) -> Callable[..., float]:
-    """Return a scorer for `scoring=`; higher is better, hence the "neg_" names.
+    """Return a scorer for `scoring=`; higher is better, hence the `neg_` names.
 
     Scorers work through pipelines and searches, and accept test labels beyond the
     fitted grid. Against scalar labels, a distance between distributions takes the truth

@@ -12,12 +12,12 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils import Tags, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from sklearn_lld._blocks import row_blocks
-from sklearn_lld._validation import atomic_fit, check_option, check_real
+from sklearn_lld._validation import atomic_fit, check_features, check_option, check_real
 from sklearn_lld.neural._base import (
     DTYPES,
     check_output,
@@ -276,7 +276,7 @@ class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return -self.stress(X)
 
     def _check_rows(self, X: ArrayLike, **options: Any) -> np.ndarray:
-        data = validate_data(self, X, dtype=DTYPES, **options)
+        data = check_features(self, X, dtype=DTYPES, **options)
         if self.metric_ == "cosine" and not (nonzero := data.any(axis=1)).all():
             raise ValueError(
                 f"Row {nonzero.argmin()} of X is all zeros, so it has no cosine "

@@ -9,12 +9,18 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from sklearn_lld._blocks import row_blocks
-from sklearn_lld._validation import atomic_fit, check_option, check_real, check_weights
+from sklearn_lld._validation import (
+    atomic_fit,
+    check_features,
+    check_option,
+    check_real,
+    check_weights,
+)
 from sklearn_lld.neural._base import (
     DTYPES,
     check_output,
@@ -397,7 +403,7 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         return self
 
     def _check_inputs(self, X: ArrayLike, **options: Any) -> np.ndarray:
-        data = validate_data(self, X, dtype=DTYPES, allow_nd=True, **options)
+        data = check_features(self, X, dtype=DTYPES, allow_nd=True, **options)
         if self.module is None and data.ndim == 3:
             data = data[:, None]
         if not data.size or (self.module is None and data.ndim > 4):

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
-from sklearn.utils import check_array
 
 from sklearn_lld._blocks import row_blocks
-from sklearn_lld._validation import encode_ids
+from sklearn_lld._validation import check_numbers, encode_ids
 from sklearn_lld.neural._linear import as_double, location_and_scale, standardize
 
 # In fewer dimensions, rows are neighbours by chance. Among more rows, the search is
@@ -51,7 +50,7 @@ def holds_identities(y: Any) -> bool:
 
 def teacher_targets(y: Any, n_samples: int, n_outputs: int | None = None) -> Targets:
     """Check a teacher's embeddings, (n_samples, n_outputs)."""
-    y = check_array(y, dtype=np.float64, order="C", input_name="y")
+    y = check_numbers(y, dtype=np.float64, order="C", input_name="y")
     if y.shape != (expected := (n_samples, n_outputs or y.shape[1])):
         raise ValueError(f"y has shape {y.shape}, expected {expected}.")
     rows = np.arange(n_samples)

@@ -65,6 +65,26 @@ def test_equals_logistic_regression():
     assert_allclose(model.fit(X, y).coef_, peer.fit(X, y).coef_, atol=1e-5)
 
 
+@pytest.mark.parametrize("n_people", [100, 3000])
+def test_staged_single_precision_fits_reach_the_optimum(n_people):
+    faces = make_ageing(n_people, 10, 70_000 // (10 * n_people) + 4, random_state=0)
+    X, y = faces.data, faces.target
+    P = LabelDistributionTransformer().fit_transform(y)
+
+    def value(tol):
+        model = IISLLDRegressor(alpha=1e-5, smoothness=1e4, tol=tol).fit(X, y)
+        weights = np.c_[model.coef_, model.intercept_ + model.coef_ @ X.mean(axis=0)]
+        return weights.ravel(), documented_objective(weights, X, P, 1e-5, 1e4)
+
+    (_, default), (weights, best) = value(1e-5), value(1e-12)
+    assert 0 < default - best < 1e-4
+    for nudge in 1e-4 * np.random.default_rng(0).standard_normal((3, len(weights))):
+        up, down = (
+            documented_objective(weights + s * nudge, X, P, 1e-5, 1e4) for s in (1, -1)
+        )
+        assert min(up, down) > best
+
+
 def test_tuned_fit_is_the_optimum_for_its_penalties(faces):
     X, y = faces.data, faces.target
     tuned = IISLLDRegressor().fit(X, y)
@@ -99,7 +119,7 @@ def test_gradient_and_moments_match_their_definitions():
     X, P = rng.standard_normal((20, 3)), rng.dirichlet(np.ones(5), 20)
     targets = Targets(P, np.arange(5.0), None, rng.integers(1, 4, 20).astype(float))
     design, modes = _design.Design(X, targets.weights, True), even_modes(5)
-    objective = Objective(design, targets, modes)
+    objective = Objective(design, targets, modes).in_double_precision()
     theta = 0.05 * rng.standard_normal(objective.shape)
     point = objective(theta, with_moments=True)
 

@@ -7,6 +7,7 @@ from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    LeaveOneGroupOut,
     cross_val_predict,
     cross_validate,
 )
@@ -17,6 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn_lld import IISLLDRegressor, IISLLDRegressorCV
 from sklearn_lld.datasets import make_ageing
 from sklearn_lld.distribution._calibration import calibrate, calibrated_tail
+from sklearn_lld.distribution._search import batch_folds
 from sklearn_lld.metrics import get_scorer
 
 
@@ -59,17 +61,32 @@ def test_a_scorer_agrees_with_grid_search(faces, scoring):
     assert_allclose(scores(search), scores(peer), atol=0.005)
 
 
-def test_test_labels_never_reach_a_fit(faces):
-    fitted = []
+def test_folds_that_share_a_pilot_score_as_cold_fits_do(faces):
+    X, y, groups, cv = faces.data, faces.target, faces.groups, LeaveOneGroupOut()
+    assert max(map(len, batch_folds(list(cv.split(X, y, groups))))) >= 3
+    search = IISLLDRegressorCV([1, 4], decision="mean", cv=cv).fit(X, y, groups)
+    for sigma, score in zip([1, 4], scores(search), strict=True):
+        model = IISLLDRegressor(sigma=sigma, decision="mean")
+        predicted = cross_val_predict(model, X, y, groups=groups, cv=cv)
+        assert -score == pytest.approx(np.abs(predicted - y).mean(), abs=0.005)
 
-    def record(model, X, y):
-        fitted.append(model.coef_)
-        return 0.0
 
-    cv = [(np.arange(200), np.arange(200, 300))]
-    for y in [faces.target, np.r_[faces.target[:200], np.full(100, 120)]]:
-        IISLLDRegressorCV([1], cv=cv, scoring=record).fit(faces.data, y)
-    assert_array_equal(*fitted)
+@pytest.mark.parametrize("person", [0, 2])
+def test_test_labels_reach_no_fit_and_no_pilot(faces, person):
+    cv = list(LeaveOneGroupOut().split(faces.data, groups=faces.groups))[:3]
+
+    def coefficients(y):
+        fitted = []
+
+        def record(model, X, y):
+            fitted.append(model.coef_)
+            return 0.0
+
+        IISLLDRegressorCV([1, 2], cv=cv, scoring=record).fit(faces.data, y)
+        return fitted[2 * person : 2 * person + 2]
+
+    spoilt = np.where(faces.groups == person, 40, faces.target)
+    assert_array_equal(coefficients(faces.target), coefficients(spoilt))
 
 
 def people_in_each_test_fold(cv, groups):

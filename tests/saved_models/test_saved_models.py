@@ -1,0 +1,55 @@
+"""Models saved in every format version still open, whole."""
+
+import io
+import pickle
+import runpy
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import clone
+
+HERE = Path(__file__).parent
+SAVED = sorted(HERE.glob("v*/*.pkl"))
+
+
+class PublicUnpickler(pickle.Unpickler):
+    """Refuses everything but NumPy and the package's top level."""
+
+    def find_class(self, module, name):
+        assert module == "sklearn_lld" or module.split(".")[0] == "numpy", module
+        return super().find_class(module, name)
+
+
+def load(pickled):
+    return PublicUnpickler(io.BytesIO(pickled)).load()
+
+
+def through_joblib(model):
+    file = io.BytesIO()
+    joblib.dump(model, file)
+    file.seek(0)
+    return joblib.load(file)
+
+
+@pytest.mark.parametrize("resave", [lambda model: model, through_joblib])
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: str(path.relative_to(HERE)))
+def test_a_saved_model_gives_its_recorded_outputs(path, resave):
+    model = resave(load(path.read_bytes()))
+    assert repr(clone(model)) == repr(model)
+    with np.load(path.with_suffix(".npz")) as recorded:
+        for method in set(recorded) - {"rows"}:
+            found = np.asarray(getattr(model, method)(recorded["rows"]))
+            if found.dtype.kind == "U":
+                assert_array_equal(found, recorded[method])
+            else:
+                assert_allclose(found, recorded[method], rtol=1e-4, atol=1e-6)
+
+
+def test_the_newest_version_holds_what_a_fit_holds_today():
+    newest = max(HERE.glob("v*"), key=lambda folder: int(folder.name[1:]))
+    for name, model, *_ in runpy.run_path(HERE / "record.py")["cases"]():
+        saved = load((newest / f"{name}.pkl").read_bytes())
+        assert set(vars(load(pickle.dumps(model)))) == set(vars(saved)), name
