@@ -9,6 +9,8 @@ workers.
 """
 
 # %%
+import logging
+
 import joblib
 from distributed import Client, LocalCluster, get_task_stream
 from sklearn import clone
@@ -47,7 +49,11 @@ jobs = {
 if __name__ == "__main__":
     with (
         LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            silence_logs=logging.ERROR,
         ) as cluster,
         Client(cluster),
     ):

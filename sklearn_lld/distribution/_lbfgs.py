@@ -17,8 +17,6 @@ REFRESH_STEPS = 4
 REFRESH_SHRINKAGE = 0.2
 # After this many updates the penalties stay put, so that every fit ends.
 MAX_TUNINGS = 50
-# The tolerance is relative to the loss, or to this if the fit is nearly perfect.
-MIN_LOSS = 1e-3
 # A fit that takes more steps than this is too ill-conditioned for single precision.
 MAX_SINGLE_STEPS = 100
 # So is one whose loss is blurred by this many times the tolerance.
@@ -119,9 +117,13 @@ class _Descent:
         """The penalised loss."""
         return point.loss + self.diagonal() @ np.vecdot(point.theta, point.theta) / 2
 
+    def loss_scale(self) -> float:
+        """The loss, floored so that a nearly perfect fit does not chase rounding."""
+        return max(self.point.loss, self.objective.uniform_loss / 10, 1e-6)
+
     def enough(self) -> float:
         """The gap that counts as converged."""
-        gap = max(self.tol * max(self.point.loss, MIN_LOSS), self.point.rounding / 100)
+        gap = max(self.tol * self.loss_scale(), self.point.rounding / 100)
         return gap * TUNING_STRICTNESS if self.tunings_left else gap
 
     def state(self, n_iter: int, converged: bool) -> State:
@@ -129,7 +131,7 @@ class _Descent:
 
     def ensure_precision(self, age: int) -> None:
         """Go over to double precision once single no longer serves."""
-        blurred = self.point.rounding > ROUNDING_LIMIT * self.tol * self.point.loss
+        blurred = self.point.rounding > ROUNDING_LIMIT * self.tol * self.loss_scale()
         if self.history.dtype == np.float32 and (blurred or age > MAX_SINGLE_STEPS):
             self.objective = self.objective.in_double_precision()
             self.point = self.objective(self.point.theta, with_moments=True)

@@ -56,6 +56,11 @@ class Objective:
         """The shape of `theta`."""
         return len(self.modes.roughness), len(self.design.variances)
 
+    @property
+    def uniform_loss(self) -> float:
+        """The loss at zero."""
+        return float(np.log(len(self.targets.labels)) - self._entropy)
+
     def smoothest(self, n_modes: int) -> Self:
         """The objective with the weights of all rougher modes held at zero."""
         part, keep = copy(self), slice(n_modes)
