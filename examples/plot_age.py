@@ -83,7 +83,7 @@ ValidationCurveDisplay.from_estimator(
     groups=person,
     cv=GroupKFold(5),
     param_name="sigma",
-    param_range=[0.5, 1, 2, 4, 8],
+    param_range=[0, 1, 2, 3, 4, 5, 6],
     scoring="neg_mean_absolute_error",
     negate_score=True,
     score_name="Mean absolute error",

@@ -18,6 +18,7 @@ try:
     faces, source = fetch_fgnet(download_if_missing=False), "FG-NET"
 except FileNotFoundError:
     faces = make_ageing(n_people=8, n_photos=20, n_features=10, random_state=0)
+    faces.data -= faces.data.mean(axis=0)  # Like FG-NET's, which need no intercept.
     source = "generated data"
 X, age, person = faces.data, faces.target, faces.groups
 print(f"Using {source}: {len(X)} photos of {len(set(person))} people.")

@@ -84,8 +84,7 @@ def minimise(
         # Uniform predictions say little about the penalties.
         tuned = descent.refresh(may_tune=age > 0 or start is not None)
         direction, gap = descent.aim()
-        if start and age == 0 and gap > descent.value(descent.point):
-            # A model that promises a negative loss is so far off that zero is nearer.
+        if start and age == 0 and descent.is_lost(gap):
             return minimise(objective, request, None, steps)
         if 0 <= gap <= descent.enough() and (tuned or not descent.tunings_left):
             return descent.state(n_iter, converged=True)
@@ -125,6 +124,10 @@ class _Descent:
         """The gap that counts as converged."""
         gap = max(self.tol * self.loss_scale(), self.point.rounding / 100)
         return gap * TUNING_STRICTNESS if self.tunings_left else gap
+
+    def is_lost(self, gap: float) -> bool:
+        """Whether zero is a better start: it is lower, or the gap exceeds the loss."""
+        return not gap <= self.value(self.point) <= self.objective.uniform_loss * 1.001
 
     def state(self, n_iter: int, converged: bool) -> State:
         return State(self.point.theta, self.penalty, self.history, n_iter, converged)

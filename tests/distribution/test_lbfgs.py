@@ -203,3 +203,12 @@ def test_wide_data_need_no_square_matrix(shape):
     X = sparse.random_array(shape, density=1e-3, format="csr", rng=rng)
     y = rng.integers(0, 5, shape[0])
     assert peak_bytes_of_fit(X, y) < 8 * shape[1] ** 2 / 20
+
+
+@pytest.mark.parametrize("factor", [-1, 1e3])
+def test_a_start_worse_than_zero_is_abandoned(faces, factor):
+    X, y = faces.data, faces.target
+    model = IISLLDRegressor(warm_start=True).fit(X, y)
+    expected = model.predict_distribution(X)
+    model.coef_, model.intercept_ = factor * model.coef_, factor * model.intercept_
+    assert_allclose(model.fit(X, y).predict_distribution(X), expected, atol=0.01)
