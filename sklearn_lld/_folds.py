@@ -25,42 +25,43 @@ def run_jobs(
 ) -> list:
     """Return `task(problem, job)` for each job, through joblib."""
     calls = (delayed(task)(problem, job) for job in jobs)
+    if not verbose:  # Not every backend can hand results over as they come.
+        return Parallel(n_jobs=n_jobs)(calls)
     results = Parallel(n_jobs=n_jobs, return_as="generator")(calls)
-    return list(tqdm(results, "Cross-validation", len(jobs), disable=not verbose))
+    return list(tqdm(results, "Cross-validation", len(jobs)))
 
 
-def make_splits(cv: Any, X: Any, y: np.ndarray, groups: Any) -> Splits:
+def make_splits(
+    cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray
+) -> Splits:
     """Split as scikit-learn does, except that an integer or unset `cv` heeds groups."""
     if groups is not None:
         names, codes = encode_ids(groups, "groups")
         check_consistent_length(y, codes)
         groups = names[codes]
         if cv is None or isinstance(cv, Integral):
-            return _deal_groups(cv, codes, y.reshape(len(y), -1)[:, 0])
+            return _deal_groups(cv, codes, y.reshape(len(y), -1)[:, 0], weights)
     rows = np.arange(len(y))
     splits = check_cv(cv).split(X, y, groups)
     return [(rows[train], rows[test]) for train, test in splits]
 
 
-def deal_rows(X: Any, y: np.ndarray) -> Splits:
-    """Make five folds that depend on what the rows hold, not on their order.
-
-    Repeats of a row stay together, as they would if given as a weight.
-    """
+def deal_rows(X: Any, y: np.ndarray, weights: np.ndarray) -> Splits:
+    """Make five folds that depend on what the rows hold, not on their order."""
     mixture = np.random.default_rng(0).random(X.shape[1])
     # Unlike BLAS, einsum rounds alike wherever a row stands.
     content = X @ mixture if sparse.issparse(X) else np.einsum("ij,j->i", X, mixture)
-    # Complex numbers sort by their real part, and then by their imaginary part.
-    rank = np.unique(y + 1j * content, return_inverse=True)[1]
-    return _deal(None, rank)
+    return _deal(None, np.lexsort((weights, content, y, weights == 0)).argsort())
 
 
-def _deal_groups(n_splits: Any, groups: np.ndarray, y: np.ndarray) -> Splits:
+def _deal_groups(
+    n_splits: Any, groups: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> Splits:
     """Unlike GroupKFold's, these folds do not depend on how the groups are named."""
     first_row = np.unique(groups, return_index=True)[1]
-    squares, totals = np.bincount(groups, y * y), np.bincount(groups, y)
-    order = np.lexsort((first_row, squares, totals, np.bincount(groups)))
-    return _deal(n_splits, np.argsort(order)[groups])
+    sizes, totals, squares = (np.bincount(groups, weights * y**k) for k in range(3))
+    order = np.lexsort((first_row, squares, totals, sizes, sizes == 0))
+    return _deal(n_splits, order.argsort()[groups])
 
 
 def _deal(n_splits: Any, rank: np.ndarray) -> Splits:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 
@@ -12,6 +13,8 @@ def grid_and_distributions(estimator: Any, X: Any) -> tuple[np.ndarray, np.ndarr
         for _, step in estimator.steps[:-1]:
             X = X if step in (None, "passthrough") else step.transform(X)
         return grid_and_distributions(estimator[-1], X)
+    if isinstance(estimator, FrozenEstimator):
+        return grid_and_distributions(estimator.estimator, X)
     if hasattr(estimator, "best_estimator_"):
         return grid_and_distributions(estimator.best_estimator_, X)
     if not hasattr(estimator, "predict_distribution"):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, check_scalar, column_or_1d
+from sklearn.utils import check_array, check_random_state, check_scalar, column_or_1d
 from sklearn.utils.validation import validate_data
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
@@ -61,8 +61,20 @@ def check_option(value: Any, name: str, options: tuple[str, ...]) -> None:
         raise ValueError(f"{name} must be one of {options}, got {value!r}.")
 
 
+def private_rng(random_state: Any) -> np.random.Generator:
+    """Return a generator that `random_state` seeds; None spares the global one."""
+    if random_state is None:
+        return np.random.default_rng()
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+
+
 def check_numbers(values: Any, *, input_name: str, **options: Any) -> np.ndarray:
     """`check_array`, which also sees every kind of missing value in pandas."""
+    if getattr(getattr(values, "dtype", None), "kind", None) in ("m", "M"):
+        raise TypeError(
+            f"{input_name} holds dates or durations; convert it to numbers, in the "
+            "unit that you mean."
+        )
     _refuse_missing(values, input_name)
     return check_array(values, input_name=input_name, **options)
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn import clone, get_config
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_lld._folds import make_splits, run_jobs
 from sklearn_lld._unwrap import grid_and_distributions
@@ -41,8 +42,8 @@ def cross_val_predict_distribution(
     y : array-like of shape (n_samples,) or (n_samples, n_labels)
         Labels or distributions.
     groups : array-like of shape (n_samples,), default=None
-        Who or what each row belongs to. With metadata routing on, it may be given in
-        `params` instead, and it also reaches an estimator that requests it.
+        Who or what each row belongs to. It also reaches an estimator whose `fit` takes
+        it. A step of a pipeline gets it under metadata routing, or through `params`.
     cv : int, cross-validation generator or iterable, default=None
         Folds that test each row once. With `groups`, None or an integer keeps each
         group in one fold; without, it is :class:`~sklearn.model_selection.KFold`.
@@ -79,7 +80,9 @@ def cross_val_predict_distribution(
         groups = params.pop("groups", groups)
         if get_routing_for_object(estimator).consumes("fit", ["groups"]):
             params["groups"] = groups
-    splits = make_splits(cv, X, target, groups)
+    elif has_fit_parameter(estimator, "groups"):
+        params.setdefault("groups", groups)
+    splits = make_splits(cv, X, target, groups, np.ones(len(target)))
     tested = np.concatenate([test for _, test in splits])
     if not np.array_equal(np.sort(tested), np.arange(len(target))):
         raise ValueError("cv must put each row in exactly one test fold.")

@@ -53,3 +53,12 @@ def test_folds_must_test_each_row_once(faces):
         cross_val_predict_distribution(
             IISLLDRegressor(), faces.data, faces.target, cv=ShuffleSplit(random_state=0)
         )
+
+
+def test_groups_reach_a_bare_search_without_routing(faces):
+    search = IISLLDRegressorCV([1], cv=GroupKFold(2))  # Which fails without them.
+    X, y, options = faces.data, faces.target, {"groups": faces.groups, "cv": 2}
+    assert_array_equal(
+        cross_val_predict_distribution(search, X, y, **options)[1],
+        cross_val_predict_distribution(IISLLDRegressor(sigma=1), X, y, **options)[1],
+    )

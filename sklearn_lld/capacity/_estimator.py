@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import (
     Tags,
     check_consistent_length,
-    check_random_state,
     check_scalar,
 )
 from sklearn.utils.validation import check_is_fitted
@@ -26,6 +25,7 @@ from sklearn_lld._validation import (
     check_real,
     check_weights,
     encode_ids,
+    private_rng,
 )
 from sklearn_lld.capacity._bound import VolumeRatio, log10_bound
 from sklearn_lld.capacity._matching import cllr, most_likely, paired_log_ratios
@@ -380,7 +380,7 @@ class GaussianCapacityEstimator(BaseEstimator):
         # Dealt in an order that the data set, so that names and row order do not count.
         means = self._project(self.means_[used])
         order = np.flatnonzero(used)[np.argsort(np.vecdot(means, means))]
-        order = check_random_state(self.random_state).permutation(order)
+        order = private_rng(self.random_state).permutation(order)
         groups = np.array_split(order, min(self.n_resamples, len(order)))
 
         resamples = []

@@ -9,12 +9,17 @@ from numpy.typing import ArrayLike
 from sklearn.utils import (
     Bunch,
     check_consistent_length,
-    check_random_state,
     check_scalar,
 )
 from tqdm.auto import tqdm
 
-from sklearn_lld._validation import check_numbers, check_option, check_real, encode_ids
+from sklearn_lld._validation import (
+    check_numbers,
+    check_option,
+    check_real,
+    encode_ids,
+    private_rng,
+)
 from sklearn_lld.capacity._tail import ImpostorTail, survival
 from sklearn_lld.capacity._trials import (
     draw_pairs,
@@ -132,7 +137,9 @@ def max_gallery_size(
     """Give the largest gallery in which rank-1 accuracy is still `accuracy`.
 
     This inverts :func:`identification_curve`. Read a result beyond 100 times the
-    number of identities in `y` as "more than this sample can tell".
+    number of identities in `y` as "more than this sample can tell". Going beyond the
+    sample at all, with the size or with the upper end of its interval, takes 20
+    identities.
 
     Parameters
     ----------
@@ -216,8 +223,7 @@ class _Experiment:
         self.n_identities = len(counts)
         self.verbose = verbose
         # Separate streams, so that the number of resamples moves only the interval.
-        seed = check_random_state(random_state).randint(2**31 - 1)
-        self.rng, weight_rng = np.random.default_rng(seed).spawn(2)
+        self.rng, weight_rng = private_rng(random_state).spawn(2)
 
         pairs = draw_pairs(counts, max_pairs, self.rng)
         n_pairs = np.bincount(pairs.owner, minlength=len(counts))
@@ -250,7 +256,8 @@ class _Experiment:
         if self.n_identities < MIN_IDENTITIES_TO_EXTRAPOLATE:
             raise ValueError(
                 f"Going beyond the sample takes {MIN_IDENTITIES_TO_EXTRAPOLATE} "
-                f"identities; y has {self.n_identities}."
+                f"identities; y has {self.n_identities}. (The upper end of an interval "
+                "can lie beyond the sample where the estimate does not.)"
             )
         owner, neighbor, mate, nearest = self.trials
         tail = ImpostorTail(mate, nearest, self.n_identities, self.rng)

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from sklearn_lld._blocks import row_blocks
 
-# Distances, squared and against the mean square of the rows, that count as equal.
+# Distances, squared and against the square of a typical row, that count as equal.
 TIE = 1e-12
 
 
@@ -82,9 +82,7 @@ def run_trials(
     trials : Trials
         Each pair in `n_galleries` random galleries.
     """
-    X = X - X.mean(axis=0)
-    X /= np.abs(X).max() or 1
-    X /= np.sqrt(np.vecdot(X, X).mean()) or 1
+    X = _to_unit_scale(X)
     squares = np.vecdot(X, X)
     starts = counts.cumsum() - counts
     ids = np.repeat(np.arange(len(counts)), counts)
@@ -131,6 +129,14 @@ def measured_accuracy(rivals: np.ndarray, size: int) -> np.ndarray:
     others = np.arange(rivals.shape[1] - 1, 0, -1)
     all_absent = np.cumprod(np.maximum(1 - (size - 1) / others, 0))
     return np.clip(rivals[:, 0] + rivals[:, 1:] @ all_absent, 0, 1)
+
+
+def _to_unit_scale(X: np.ndarray) -> np.ndarray:
+    """Centre and scale by medians, lest one huge row make all the others tie."""
+    X = X - np.median(X, axis=0)
+    sizes = np.hypot.reduce(X, axis=1, initial=0)
+    typical = np.median(sizes[sizes > 0]) if sizes.any() else 1
+    return X.clip(-1e100 * float(typical), 1e100 * float(typical)) / typical
 
 
 def _lattice_step(X: np.ndarray) -> float:

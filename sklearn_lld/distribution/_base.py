@@ -163,11 +163,16 @@ class BaseLabelDistributionRegressor(RegressorMixin, BaseEstimator):
         check_option(self.decision, "decision", _decisions.DECISIONS)
         check_real(self.balance, "balance", 0, 1)
 
-    def _check_features(self, X: ArrayLike, reset: bool) -> Any:
+    def _check_features(self, X: Any, reset: bool) -> Any:
         X = check_features(
             self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
         )
-        return sparse.csr_array(X) if sparse.issparse(X) else X
+        if not sparse.issparse(X):
+            return X
+        # SciPy tidies a matrix in place on first use, which must not be the caller's.
+        X = sparse.csr_array(X, copy=not X.has_canonical_format)
+        X.sum_duplicates()
+        return X
 
     def _check_training_data(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None

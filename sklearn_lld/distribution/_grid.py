@@ -10,6 +10,9 @@ from sklearn_lld._validation import check_distributions, check_numbers
 MAX_LABELS = 10_000
 MAX_WHOLE_LABELS = 150
 N_EVEN_LABELS = 100
+# Values are wild if they are at most this share of the rows, and lie beyond a gap this
+# many times as wide as the rest.
+MAX_WILD_SHARE, WILD_GAP = 0.05, 5
 
 
 def resolve_labels(
@@ -92,17 +95,24 @@ def infer_labels(y: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _bulk_range(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """The 0.5% and 99.5% quantiles of sorted distinct values."""
+    """The 0.5% and 99.5% quantiles of sorted distinct values, short of wild ones."""
     low, high = np.quantile(
         values, [0.005, 0.995], weights=counts, method="inverted_cdf"
     )
     if low == high:
         return values[0], values[-1]
-    # Under 200 rows the quantiles are the extremes, so one wild row would get through.
-    if len(values) > 3:
-        wild_gap = 3 * (values[-2] - values[1])
-        if counts[0] < 2 and values[1] - low > wild_gap:
-            low = values[1]
-        if counts[-1] < 2 and high - values[-2] > wild_gap:
-            high = values[-2]
-    return low, high
+    lowest_tame = -_last_tame(-values[::-1], counts[::-1])
+    return max(low, lowest_tame), min(high, _last_tame(values, counts))
+
+
+def _last_tame(values: np.ndarray, counts: np.ndarray) -> float:
+    """The value before the first wide gap that has only a few rows beyond it.
+
+    The quantiles alone would let in one wild row among 200, or a few sentinels.
+    """
+    below = counts.cumsum()
+    few = max(MAX_WILD_SHARE * below[-1], 1.5)
+    bulk_start = values[np.argmax(below > few)]
+    spread, gaps = values[:-1] - bulk_start, np.diff(values)
+    wild = (below[-1] - below[:-1] <= few) & (spread > 0) & (gaps > WILD_GAP * spread)
+    return values[wild.argmax()] if wild.any() else values[-1]

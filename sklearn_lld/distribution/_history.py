@@ -34,7 +34,7 @@ class History:
         return bool(np.all(np.abs(self._penalty.ravel() - penalty) < penalty / 2))
 
     def clear(self) -> None:
-        """Forget everything."""
+        """Forget the steps."""
         self._count = 0
 
     def set_penalty(self, penalty: np.ndarray) -> None:

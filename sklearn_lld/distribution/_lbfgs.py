@@ -9,7 +9,7 @@ from sklearn_lld.distribution._curvature import Preconditioner, factorise
 from sklearn_lld.distribution._history import History
 from sklearn_lld.distribution._objective import Objective, Point
 from sklearn_lld.distribution._penalty import Penalty
-from sklearn_lld.distribution._tuning import ALPHA_RANGE, Tuner
+from sklearn_lld.distribution._tuning import Tuner, smallest_alpha
 
 # The curvature is measured again after this many steps, or once the gap has shrunk
 # by this factor.
@@ -23,6 +23,8 @@ MAX_SINGLE_STEPS = 100
 ROUNDING_LIMIT = 10
 # The penalties creep, so their last update understates the way that is left.
 TUNING_STRICTNESS = 0.2
+# Step lengths to try. Interpolating would pass the loss's rounding on to the result.
+LENGTHS = [3.0**-k for k in range(20)]
 
 # Numbered iterations, which all stages of a fit draw from.
 Steps = Iterator[tuple[int, Any]]
@@ -39,13 +41,6 @@ class Request(NamedTuple):
     def tunes(self) -> bool:
         return self.alpha is None or self.smoothness is None
 
-    def apply(self, penalty: Penalty) -> Penalty:
-        """Put the fixed penalties in place of those of `penalty`."""
-        return Penalty(
-            penalty.alpha if self.alpha is None else max(self.alpha, ALPHA_RANGE[0]),
-            penalty.smoothness if self.smoothness is None else self.smoothness,
-        )
-
 
 class State(NamedTuple):
     """Where a minimisation ended, or where it is to start."""
@@ -57,7 +52,7 @@ class State(NamedTuple):
     converged: bool = False
 
 
-def _cold_start(objective: Objective) -> State:
+def cold_start(objective: Objective) -> State:
     """Uniform predictions, with penalties worth about one observation."""
     n_labels = len(objective.targets.labels)
     alpha = 1 / (objective.targets.counts.sum() * n_labels)
@@ -74,15 +69,20 @@ def minimise(
     It stops once the estimated gap to the optimum, under freshly tuned penalties, is
     below the tolerance times the loss.
     """
-    state = start or _cold_start(objective)
+    state = start or cold_start(objective)
+    alpha, smoothness = state.penalty
+    if request.alpha is not None:
+        alpha = max(request.alpha, smallest_alpha(objective))
+    if request.smoothness is not None:
+        smoothness = request.smoothness
+    state = state._replace(penalty=Penalty(alpha, smoothness))
     if not state.theta.size:  # A single label leaves nothing to learn.
-        return State(state.theta, request.apply(state.penalty), None, 1, True)
+        return state._replace(n_iter=1, converged=True)
     descent = _Descent(objective, request, state)
     n_iter = state.n_iter
     for age, (n_iter, _) in enumerate(steps):
         descent.ensure_precision(age)
-        # Uniform predictions say little about the penalties.
-        tuned = descent.refresh(may_tune=age > 0 or start is not None)
+        tuned = descent.refresh(at_zero=start is None and age == 0)
         direction, gap = descent.aim()
         if start and age == 0 and descent.is_lost(gap):
             return minimise(objective, request, None, steps)
@@ -97,7 +97,7 @@ class _Descent:
 
     def __init__(self, objective: Objective, request: Request, start: State) -> None:
         self.objective, self.tol = objective, request.tol
-        self.penalty = request.apply(start.penalty)
+        self.penalty = start.penalty
         self.tuner = Tuner(objective, request.alpha is None, request.smoothness is None)
         self.tunings_left = MAX_TUNINGS * request.tunes
         history, dtype = start.history, objective.design.dtype
@@ -140,24 +140,28 @@ class _Descent:
             self.point = self.objective(self.point.theta, with_moments=True)
             self.history = History(self.objective.shape, np.float64)
 
-    def refresh(self, may_tune: bool) -> bool:
+    def refresh(self, at_zero: bool) -> bool:
         """Factorise the curvature if it was just measured; say if that tuned too."""
         moments = self.point.moments
         if moments is None:
             return False
         factors = factorise(moments.model, self.diagonal())
-        tuning = may_tune and self.tunings_left > 0
+        tuning = self.tunings_left > 0
         if tuning:
             self.tunings_left -= 1
-            before = self.penalty
-            self.penalty = self.tuner.update(before, self.point, moments, factors)
+            # Uniform predictions say too little for more than a first guess.
+            tune = self.tuner.first_guess if at_zero else self.tuner.update
+            before, self.penalty = (
+                self.penalty,
+                tune(self.penalty, self.point, moments, factors),
+            )
             # The old directions serve until the penalty changes shape a good deal.
             if not 1 / 3 < (1 + self.penalty.smoothness) / (1 + before.smoothness) < 3:
                 factors = factorise(moments.model, self.diagonal())
         self.history.precondition = Preconditioner(
             moments, factors, self.objective.design, self.diagonal()
         )
-        return tuning
+        return tuning and not at_zero
 
     def aim(self) -> tuple[np.ndarray, float]:
         """The quasi-Newton step, and the fall that it promises."""
@@ -179,8 +183,9 @@ class _Descent:
         """Backtrack along `direction` until the loss falls, or else start anew."""
         point = self.point
         ceiling = self.value(point) + point.rounding
-        # Interpolated lengths would pass the loss's rounding on to the result.
-        for length in [3.0**-k for k in range(20)] if gap >= 0 else []:
+        for length in LENGTHS:
+            if gap < 0:  # Rounding has spoilt the direction.
+                break
             after = self.objective(point.theta + length * direction, with_moments)
             if self.value(after) <= ceiling - 2e-4 * gap * length:
                 self.history.add(

@@ -27,9 +27,8 @@ from sklearn_lld.distribution._kernels import SINGLE, choose_kernel
 from sklearn_lld.distribution._lbfgs import Request
 from sklearn_lld.distribution._objective import Objective
 from sklearn_lld.distribution._penalty import Penalty, even_modes, quantile_modes
-from sklearn_lld.distribution._solver import Solution, solve
+from sklearn_lld.distribution._solver import Solution, resume, solve
 from sklearn_lld.distribution._targets import Targets
-from sklearn_lld.distribution._tuning import SMOOTHNESS_RANGE
 
 DEFAULT_MAX_ITER = {"lbfgs": 2000, "iis": 100}
 
@@ -79,7 +78,8 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         takes (None is 100).
     tol : float, default=1e-5
         "lbfgs" stops when its estimated distance from the optimum is below this
-        fraction of the mean KL divergence.
+        fraction of the mean KL divergence (or of a tenth of that of uniform
+        predictions, if that is more).
     warm_start : bool, default=False
         Whether to start from the last fit, if it had the same labels and columns.
     verbose : int, default=0
@@ -185,20 +185,18 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         self._check_params()
         features, target, counts = self._check_training_data(X, y, sample_weight)
         targets = self._make_targets(target, counts)
-        resume = (
+        warm = (
             self.warm_start
             and hasattr(self, "coef_")
             and self.coef_.shape[1] == features.shape[1]
             and np.array_equal(self.labels_, targets.labels)
         )
         if self.solver == "iis":
-            self._fit_iis(features, targets, resume)
+            self._fit_iis(features, targets, warm)
         else:
             design = Design(features, targets.weights, self.fit_intercept)
             objective = self._make_objective(design, targets)
-            self._fit_lbfgs(
-                objective, self._last_solution(objective) if resume else None
-            )
+            self._fit_lbfgs(objective, self._last_solution(objective) if warm else None)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -254,7 +252,7 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         if self.smoothness_axis == "labels":
             return Objective(design, targets, even_modes(len(targets.labels)))
         # Left unspread, every width shares one axis.
-        unspread = replace(targets, kernel=targets.kernel and SINGLE)
+        unspread = replace(targets, kernel=None if targets.kernel is None else SINGLE)
         return Objective(design, targets, quantile_modes(unspread.frequencies))
 
     def _steps(self) -> Iterable[int]:
@@ -265,13 +263,10 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         total = n_steps if self.solver == "iis" else np.inf
         return trange(n_steps, desc=type(self).__name__, total=total)
 
-    def _last_solution(self, objective: Objective) -> Solution | None:
-        if not self.alpha_:
-            return None
+    def _last_solution(self, objective: Objective) -> Solution:
         theta = objective.from_features(self.coef_, self.intercept_)
-        alpha = self.alpha_ / objective.design.scale**2
-        smoothness = max(self.smoothness_, SMOOTHNESS_RANGE[0])
-        return Solution(np.array([theta, theta]), Penalty(alpha, smoothness))
+        penalty = Penalty(self.alpha_ / objective.design.scale**2, self.smoothness_)
+        return resume(objective, theta, penalty)
 
     def _fit_lbfgs(self, objective: Objective, start: Solution | None) -> Solution:
         design = objective.design
@@ -294,10 +289,10 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         self._store_targets(objective.targets)
         return solution
 
-    def _fit_iis(self, X: Any, targets: Targets, resume: bool) -> None:
+    def _fit_iis(self, X: Any, targets: Targets, warm: bool) -> None:
         n_samples, n_features = X.shape
         theta = np.zeros((len(targets.labels), n_features + self.fit_intercept))
-        if resume:
+        if warm:
             theta += np.column_stack([self.coef_, self.intercept_])[:, : theta.shape[1]]
         X = X.astype(np.float64, copy=False)
         if self.fit_intercept:

@@ -69,6 +69,7 @@ class IISLLDRegressorCV(BaseLabelDistributionRegressor):
         is :class:`~sklearn.model_selection.KFold`.
     scoring : str or callable, default=None
         A scorer, whose fold scores are averaged with the folds' sizes as weights.
+        This package's scorers come from :func:`sklearn_lld.metrics.get_scorer`.
         None is the negated mean absolute error, pooled over all test rows.
     n_jobs : int, default=None
         How many folds joblib runs at once.
@@ -223,8 +224,7 @@ class IISLLDRegressorCV(BaseLabelDistributionRegressor):
             sigmas, ls = [unit / 2, unit, 2 * unit], [2 * unit, 4 * unit]
             axes = ("labels", "quantiles") if axes is None else axes
         widths = _options("sigma", sigmas) + _options("l", ls)
-        for width in widths:
-            ((name, value),) = width.items()
+        for name, value in chain.from_iterable(map(dict.items, widths)):
             check_real(value, f"Each of {name}s", 0)
         alphas = _options("alpha", self.alphas)
         if not widths or not alphas:
@@ -235,9 +235,9 @@ class IISLLDRegressorCV(BaseLabelDistributionRegressor):
     def _splits(self, X: Any, y: np.ndarray, groups: Any, counts: np.ndarray) -> Splits:
         """The folds, without the rows that have no weight."""
         if groups is None and self.cv is None:
-            splits = deal_rows(X, y)
+            splits = deal_rows(X, y, counts)
         else:
-            splits = make_splits(self.cv, X, y, groups)
+            splits = make_splits(self.cv, X, y, groups, counts)
         splits = [(a[counts[a] > 0], b[counts[b] > 0]) for a, b in splits]
         splits = [(train, test) for train, test in splits if len(train) and len(test)]
         if not splits:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_lld.distribution._history import History
-from sklearn_lld.distribution._lbfgs import Request, State, Steps, minimise
+from sklearn_lld.distribution._lbfgs import Request, State, Steps, cold_start, minimise
 from sklearn_lld.distribution._objective import Objective
 from sklearn_lld.distribution._penalty import Penalty
 
@@ -41,6 +41,7 @@ class Solution(NamedTuple):
     histories: tuple[History | None, History | None] = (None, None)
     n_iter: int = 0
     converged: bool = False
+    from_user: bool = False
 
 
 def solve(
@@ -50,37 +51,49 @@ def solve(
     return _solve(objective, request, start, enumerate(steps, 1))
 
 
+def resume(objective: Objective, theta: np.ndarray, penalty: Penalty) -> Solution:
+    """A start at weights that a user's last fit left, whatever its penalties were."""
+    # Tuning hardly moves a penalty that is so extreme that it governs nothing.
+    usual = np.array(cold_start(objective).penalty)
+    penalty = Penalty(*np.clip(penalty, usual / [1e4, 1e2], usual * [1, 1e4]))
+    return Solution(np.array([theta, theta]), penalty, from_user=True)
+
+
 def _solve(
     objective: Objective, request: Request, start: Solution | None, numbered: Steps
 ) -> Solution:
-    start = start or _start_from_sample(objective, request, numbered)
+    if start is None:
+        start = _start_from_sample(objective, request, numbered)
     n_modes = objective.shape[0]
-    staged = n_modes >= 1.5 * N_SMOOTH_MODES
+    # With nothing to tune, the smooth stage would only lead away from a user's weights.
+    finishing = start is not None and start.from_user and not request.tunes
+    staged = n_modes >= 1.5 * N_SMOOTH_MODES and not finishing
     n_first = N_SMOOTH_MODES if staged else n_modes
+
+    state, detail, history = None, np.zeros(objective.shape), None
+    if start is not None:
+        theta = start.stages[0, :n_first]
+        state = State(theta, start.penalty, start.histories[0], start.n_iter)
+        detail, history = start.stages[1] - _pad(theta, n_modes), start.histories[1]
     early = request
     if staged and not request.tunes:
         early = request._replace(tol=max(request.tol, ROUGH_TOL))
-    resumed = start and State(
-        start.stages[0, :n_first], start.penalty, start.histories[0], start.n_iter
-    )
-    first = last = minimise(objective.smoothest(n_first), early, resumed, numbered)
+    first = last = minimise(objective.smoothest(n_first), early, state, numbered)
 
-    smooth = np.zeros(objective.shape)
-    smooth[:n_first] = first.theta
+    smooth = _pad(first.theta, n_modes)
     if staged:
         # Unless the labels look unordered, the rough modes have no say in the tuning.
         if first.penalty.smoothness * objective.modes.roughness[n_first] > 100:
             request = Request(*first.penalty, request.tol)
-        theta = smooth.copy()
-        if start:
-            theta += start.stages[1]
-            theta[:n_first] -= start.stages[0, :n_first]
-        resumed = State(
-            theta, first.penalty, start and start.histories[1], first.n_iter
-        )
-        last = minimise(objective, request, resumed, numbered)
+        state = State(smooth + detail, first.penalty, history, first.n_iter)
+        last = minimise(objective, request, state, numbered)
     stages, histories = np.array([smooth, last.theta]), (first.history, last.history)
     return Solution(stages, last.penalty, histories, last.n_iter, last.converged)
+
+
+def _pad(theta: np.ndarray, n_modes: int) -> np.ndarray:
+    """Extend weights on the smoothest modes with zeros."""
+    return np.vstack([theta, np.zeros((n_modes - len(theta), theta.shape[1]))])
 
 
 def _start_from_sample(

@@ -34,12 +34,26 @@ class Spectrum(NamedTuple):
 
 def principal_axes(X: Any, weights: np.ndarray, centre: bool) -> Spectrum:
     """Decompose the covariance of X under row weights that sum to 1."""
-    mean = _mean(X, weights) if centre else np.zeros(X.shape[1])
+    shift = np.zeros(X.shape[1])
+    if centre and sparse.issparse(X):
+        X, shift = _shift_full_columns(X)
+    mean = _mean(X, weights) if centre else shift
     if min(X.shape) > MAX_EXACT:
-        return _leading_axes(X, weights, mean)
-    if X.shape[0] < X.shape[1]:
-        return _axes_from_gram(X, weights, mean, centre)
-    return _axes_from_covariance(X, weights, mean)
+        spectrum = _leading_axes(X, weights, mean)
+    elif X.shape[0] < X.shape[1]:
+        spectrum = _axes_from_gram(X, weights, mean, centre)
+    else:
+        spectrum = _axes_from_covariance(X, weights, mean)
+    return spectrum._replace(mean=mean + shift)
+
+
+def _shift_full_columns(X: Any) -> tuple[Any, np.ndarray]:
+    """Move columns that have no zeros near to zero, lest their means drown the rest."""
+    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    shift = X[[0]].toarray()[0].astype(np.float64) * full
+    if full.any():
+        X = sparse.csr_array((X.data - shift[X.indices], X.indices, X.indptr), X.shape)
+    return X, shift
 
 
 def _mean(X: Any, weights: np.ndarray) -> np.ndarray:

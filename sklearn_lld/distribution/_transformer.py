@@ -41,7 +41,8 @@ class LabelDistributionTransformer(TransformerMixin, BaseEstimator):
         The increasing grid, of at most 10,000 labels, which must span the data. None
         takes every integer from the least to the greatest, for integers that need at
         most 150. Otherwise the grid spans the 0.5% to 99.5% quantiles, in at most 150
-        whole steps or else with 100 even ones, and values beyond go to its ends.
+        whole steps or else with 100 even ones. It also stops short of a few wild
+        values. Values beyond go to its ends.
     decision : {"mode", "median", "mean"}, default="mode"
         How :meth:`inverse_transform` picks a label. The mode undoes the encoding
         exactly on the grid; the median is better for a regressor's predictions.

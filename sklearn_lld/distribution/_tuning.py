@@ -12,12 +12,23 @@ from sklearn_lld.distribution._moments import Moments
 from sklearn_lld.distribution._objective import Objective, Point
 from sklearn_lld.distribution._penalty import Penalty
 
-ALPHA_RANGE = (1e-14, 1e4)
+MAX_ALPHA = 1e4
 SMOOTHNESS_RANGE = (1e-4, 1e16)
 MIN_DISPERSION = 1e-6
 N_UPDATES = 8
 # A penalty that governs fewer degrees of freedom than this stops moving.
 NEGLIGIBLE_DOF = 1e-3
+# Far smaller penalties are tried first, and taken if they gain this much deviance.
+LEAPS = np.r_[1, np.logspace(-3, -18, 16)]
+DECISIVE_GAIN = 20
+
+
+def smallest_alpha(objective: Objective) -> float:
+    """Next to no penalty for a typical column, yet enough to keep weights finite."""
+    variances = objective.design.variances[1:]
+    variances = variances[variances > 0]
+    typical = np.exp(np.log(variances).mean()) * len(variances) if len(variances) else 1
+    return 1e-14 * float(typical)
 
 
 class Tuner:
@@ -33,6 +44,7 @@ class Tuner:
         self._modes = objective.modes
         self._n = objective.targets.counts.sum()
         self._free = np.array([tune_alpha, tune_smoothness])
+        self._min_alpha = smallest_alpha(objective)
         self._variances = variances = objective.design.variances
 
         # Columns of nearly equal variance are pooled, so wide data cost no more.
@@ -45,10 +57,46 @@ class Tuner:
         self._max_step = np.full(2, np.log(30.0))
         self._last_step = np.zeros(2)
 
+    def first_guess(
+        self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
+    ) -> Penalty:
+        """At zero, lower alpha by orders of magnitude if that is decisively better.
+
+        An irrelevant column of a large scale gives the updates a false fixed point, at
+        which all other columns are silenced. Small steps would never leave it.
+        """
+        if not self._free[0]:
+            return penalty
+        curvature, signal, noise, _ = self._ridges(penalty, point, moments, factors)
+        features = self._pooling[0] == 0
+        curvature, signal = curvature[:, features], signal[:, features] / noise[0]
+        leaps = LEAPS[:, None, None]
+        inverse = 1 / (curvature + leaps)
+        # The fall in deviance, less twice the degrees of freedom: Mallows' criterion.
+        fall = signal * inverse * (1 + leaps * inverse)
+        gain = np.sum(fall - 2 * curvature * inverse * self._sizes[features], (1, 2))
+        gain[0] += DECISIVE_GAIN
+        alpha = max(penalty.alpha * LEAPS[gain.argmax()], self._min_alpha)
+        return penalty._replace(alpha=float(alpha))
+
     def update(
         self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
     ) -> Penalty:
         """Return better penalties, given `factors` of the present ones."""
+        step = self._search(*self._ridges(penalty, point, moments, factors))
+        alpha_gain, rough_gain = np.exp(self._pace(step))
+        alpha, smoothness = penalty
+        if self._free[0]:
+            alpha = np.clip(alpha * alpha_gain, self._min_alpha, MAX_ALPHA)
+        if self._free[1]:
+            smoothness *= rough_gain * penalty.alpha / alpha
+            smoothness = np.clip(smoothness, *SMOOTHNESS_RANGE)
+        return Penalty(float(alpha), float(smoothness))
+
+    def _ridges(
+        self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The arguments of `_search`: the regressions that stand in for the fit."""
         diagonal = penalty.diagonal(self._modes)
         directions = factors.directions
         rough = ((diagonal - penalty.alpha) @ directions**2).clip(0, 1) * self._free[1]
@@ -62,16 +110,7 @@ class Tuner:
         noise = self._dispersions(
             moments, factors, curvature, shares, penalty.smoothness
         )
-        step = self._search(curvature, pull**2 @ self._pooling * self._n, noise, shares)
-
-        alpha_gain, rough_gain = np.exp(self._pace(step))
-        alpha, smoothness = penalty
-        if self._free[0]:
-            alpha = np.clip(alpha * alpha_gain, *ALPHA_RANGE)
-        if self._free[1]:
-            smoothness *= rough_gain * penalty.alpha / alpha
-            smoothness = np.clip(smoothness, *SMOOTHNESS_RANGE)
-        return Penalty(float(alpha), float(smoothness))
+        return curvature, pull**2 @ self._pooling * self._n, noise, shares
 
     def _search(
         self,

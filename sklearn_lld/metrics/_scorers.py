@@ -23,11 +23,11 @@ def _labels(estimator: Any, X: Any, y: np.ndarray) -> tuple:
 
 
 def _distributions(estimator: Any, X: Any, y: np.ndarray) -> tuple:
-    if y.ndim == 2:
-        return y, estimator.predict(X)
+    if y.ndim == 2 and np.ndim(predicted := estimator.predict(X)) == 2:
+        return y, predicted
     labels, distributions = grid_and_distributions(estimator, X)
     # Spreading the truth by the model's own width would favour the widest.
-    return encode(y, labels, SINGLE), distributions
+    return y if y.ndim == 2 else encode(y, labels, SINGLE), distributions
 
 
 def _distributions_on_grid(estimator: Any, X: Any, y: np.ndarray) -> tuple:

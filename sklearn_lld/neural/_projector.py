@@ -17,7 +17,13 @@ from torch import Tensor
 from torch.utils.data import TensorDataset
 
 from sklearn_lld._blocks import row_blocks
-from sklearn_lld._validation import atomic_fit, check_features, check_option, check_real
+from sklearn_lld._validation import (
+    atomic_fit,
+    check_features,
+    check_option,
+    check_real,
+    private_rng,
+)
 from sklearn_lld.neural._base import (
     DTYPES,
     check_output,
@@ -32,7 +38,7 @@ from sklearn_lld.neural._modules import (
     export_weights,
     import_weights,
 )
-from sklearn_lld.neural._runtime import draw_seed, limited_threads, private_rng
+from sklearn_lld.neural._runtime import draw_seed, limited_threads
 from sklearn_lld.neural._training import MAX_HELD_OUT, Split, split_groups
 
 MAX_STRESS_ROWS = 10_000

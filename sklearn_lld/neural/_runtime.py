@@ -8,18 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 
 _generator_lock = threading.RLock()
 _thread_lock = threading.Lock()
 _thread_settings: list[int] = []  # torch's own setting, once for each borrower
-
-
-def private_rng(random_state: Any) -> np.random.Generator:
-    """Return a generator that `random_state` seeds; None spares the global one."""
-    if random_state is None:
-        return np.random.default_rng()
-    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
 
 
 def draw_seed(rng: np.random.Generator) -> int:

@@ -20,6 +20,7 @@ from sklearn_lld._validation import (
     check_option,
     check_real,
     check_weights,
+    private_rng,
 )
 from sklearn_lld.neural._base import (
     DTYPES,
@@ -49,7 +50,6 @@ from sklearn_lld.neural._runtime import (
     borrowed_generators,
     draw_seed,
     limited_threads,
-    private_rng,
 )
 from sklearn_lld.neural._targets import (
     Targets,

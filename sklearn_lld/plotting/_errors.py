@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn_lld.metrics import mae_by_range
 from sklearn_lld.plotting._axes import add_to_legend, get_axes
 
+MAX_TICKS = 9
+
 
 class ErrorByRangeDisplay:
     """Plot of the mean absolute error in each range of labels, with its row count.
@@ -136,10 +138,10 @@ class ErrorByRangeDisplay:
         centres = (self.lower + self.upper) / 2
         line_kwargs.setdefault("marker", "o")
         (self.line_,) = ax.plot(centres, self.mae, **line_kwargs)
+        shown = slice(None, None, -(-len(centres) // MAX_TICKS))
         ranges = zip(self.lower, self.upper, self.count, strict=True)
-        ax.set_xticks(
-            centres, [f"{a:g}–{b:g}\nn={count:,.0f}" for a, b, count in ranges]
-        )
+        ticks = [f"{a:g}–{b:g}\nn={count:,.0f}" for a, b, count in ranges]
+        ax.set_xticks(centres[shown], ticks[shown])
         ax.set(xlabel="True label", ylabel="Mean absolute error")
         ax.update_datalim([(centres[0], 0)])
         ax.autoscale_view()

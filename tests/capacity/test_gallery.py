@@ -237,3 +237,13 @@ def test_bad_samples_are_explained(sample):
         identification_curve(X, np.arange(len(y)))
     with pytest.raises(ValueError, match="Cannot extrapolate"):
         identification_curve(np.ones_like(X), y, 100)
+
+
+@pytest.mark.parametrize("size", [1e8, 1e200])
+def test_one_huge_value_affects_only_its_row(size):
+    people = make_identities(200, 4, 12, noise=0.4, random_state=0)
+    X = people.data.copy()
+    clean = identification_curve(X, people.target, [200], n_resamples=1).accuracy
+    X[0, 0] = size
+    spoilt = identification_curve(X, people.target, [200], n_resamples=1).accuracy
+    assert spoilt == pytest.approx(clean, abs=2 / 800 + 1e-4)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
+from sklearn import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -212,3 +213,27 @@ def test_a_start_worse_than_zero_is_abandoned(faces, factor):
     expected = model.predict_distribution(X)
     model.coef_, model.intercept_ = factor * model.coef_, factor * model.intercept_
     assert_allclose(model.fit(X, y).predict_distribution(X), expected, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "before", [{"alpha": 1e3}, {"alpha": 0}, {"smoothness": 1e16}, {"solver": "iis"}]
+)
+def test_tuning_recovers_from_any_earlier_fit(faces, before):
+    X, y = faces.data, faces.target
+    model = IISLLDRegressor(tol=1e-2, **before).fit(X, y)
+    model.set_params(**IISLLDRegressor(warm_start=True).get_params()).fit(X, y)
+    cold = IISLLDRegressor().fit(X, y)
+    assert_allclose(
+        model.predict_distribution(X), cold.predict_distribution(X), atol=0.01
+    )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_short_warm_fits_add_up_to_the_optimum(faces):
+    X, y = faces.data, faces.target
+    model = IISLLDRegressor(alpha=1e-4, smoothness=1)
+    expected = model.fit(X, y).predict_distribution(X)
+    model = clone(model).set_params(warm_start=True, max_iter=5)
+    for _ in range(30):
+        model.fit(X, y)
+    assert np.abs(model.predict_distribution(X) - expected).sum(axis=1).mean() < 0.01

@@ -53,8 +53,8 @@ def test_beats_ridge_on_diabetes():
         lambda X: np.c_[X, X],
         lambda X: np.c_[X, np.zeros((len(X), 400))],
         sparse.csc_matrix,
+        lambda X: sparse.csr_array(np.c_[X, np.full(len(X), 1e7)]),
     ],
-    ids=["rotate", "shift", "tiny", "huge", "constant", "twice", "wide", "sparse"],
 )
 def test_the_form_of_the_features_does_not_matter(faces, change):
     X, y = faces.data, faces.target
@@ -113,6 +113,16 @@ def test_one_wild_label_does_little_harm(faces):
     clean = IISLLDRegressor().fit(X, y).predict(X)
     spoilt = IISLLDRegressor().fit(X, np.r_[99999, y[1:]]).predict(X)
     assert np.abs(spoilt - y).mean() < 1.15 * np.abs(clean - y).mean()
+
+
+@pytest.mark.parametrize("size", [1e3, 1e4, 1e6])
+@pytest.mark.parametrize("n_rows", [1, 300])
+def test_an_irrelevant_large_column_does_not_silence_the_rest(faces, size, n_rows):
+    X, y = faces.data, faces.target
+    column = np.random.default_rng(0).standard_normal(300)
+    column[:n_rows] *= size
+    clean = held_out_mae(IISLLDRegressor(), X, y)
+    assert held_out_mae(IISLLDRegressor(), np.c_[X, column], y) < 1.15 * clean
 
 
 @pytest.mark.parametrize("n_levels", [2, 3, 5])
@@ -209,6 +219,21 @@ def test_bad_parameters_are_named(faces, params, message):
 def test_bad_targets_are_named(y, params, message):
     with pytest.raises(ValueError, match=message):
         IISLLDRegressor(**params).fit([[0], [1]], y)
+
+
+@pytest.mark.parametrize("dtype", ["m8[D]", "M8[D]"])
+def test_dates_and_durations_have_no_unit_and_are_refused(faces, dtype):
+    with pytest.raises(TypeError, match="y holds dates or durations"):
+        IISLLDRegressor().fit(faces.data, faces.target.astype(dtype))
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "iis"])
+def test_unsorted_sparse_input_is_not_modified(faces, solver):
+    X = sparse.csr_matrix(faces.data)[:, np.random.default_rng(0).permutation(12)]
+    X.data.flags.writeable = X.indices.flags.writeable = False
+    assert not X.has_sorted_indices
+    expected = distributions(X.toarray(), faces.target, solver=solver)
+    assert_allclose(distributions(X, faces.target, solver=solver), expected, atol=1e-6)
 
 
 def test_overflow_is_an_error_and_not_nan(faces):

@@ -189,3 +189,25 @@ def test_noiseless_data_converge_though_folds_start_in_single_precision():
     y = np.exp(2 * X[:, 0])
     search = IISLLDRegressorCV(cv=2).fit(X, y)
     assert np.median(np.abs(search.predict(X) - y)) < np.diff(search.labels_[:2])
+
+
+def test_default_folds_suit_categorical_features():
+    rng = np.random.default_rng(0)
+    category = rng.integers(8, size=4000)
+    X, y = np.eye(8)[category], np.round(2 + category / 3.5 + rng.normal(0, 0.6, 4000))
+    search = IISLLDRegressorCV().fit(X[:2000], y[:2000])
+    error = np.abs(search.predict(X[2000:]) - y[2000:]).mean()
+    assert -search.best_score_ == pytest.approx(error, abs=0.05)
+
+
+@pytest.mark.parametrize(("grouped", "most"), [(True, 3), (False, 1)])
+def test_weights_give_the_folds_of_repeated_rows(faces, grouped, most):
+    X, y = faces.data, faces.target
+    weights = np.random.default_rng(0).integers(0, most + 1, 300)
+
+    def fit(rows, weights):
+        groups = faces.groups[rows] if grouped else None
+        return IISLLDRegressorCV([1, 2]).fit(X[rows], y[rows], groups, weights)
+
+    rows = np.arange(300)
+    assert_allclose(scores(fit(rows, weights)), scores(fit(rows.repeat(weights), None)))

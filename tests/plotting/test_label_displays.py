@@ -48,3 +48,9 @@ def test_from_estimator(faces):
     assert_allclose(DistributionDisplay.from_estimator(model, X, y).distributions, p)
     errors = ErrorByRangeDisplay.from_estimator(model, X, y, bins=[0, 100])
     assert errors.line_.get_ydata() == pytest.approx(np.abs(ages - y).mean())
+
+
+def test_many_ranges_get_few_ticks():
+    display = ErrorByRangeDisplay.from_predictions(np.arange(330), np.zeros(330))
+    assert len(display.line_.get_xdata()) == 33
+    assert len(display.ax_.get_xticks()) == 9
