@@ -106,11 +106,12 @@ def against_scipy(name, X, y, at_least):
         )
         assert result.fun <= goal
 
-    assert loss_of(fit(1e-5)) <= goal
+    # The peer is stopped as soon as it gets there, so ours gets no tighter a tolerance.
+    tol = next(tol for tol in [1e-4, 3e-5, 1e-5] if loss_of(fit(tol)) <= goal)
     compare(
         f"{name}, fixed penalties, times faster than L-BFGS-B",
         fastest(peer),
-        seconds(lambda: fit(1e-5), 20),
+        seconds(lambda: fit(tol), 20),
         at_least=at_least,
     )
 
@@ -137,6 +138,8 @@ def search():
     peer = fastest(peer_sample, repeats=1) * cv.get_n_splits(groups=groups)
     ours, cold, times = IISLLDRegressorCV(**GRID, cv=cv), None, {}
     for n_jobs in [1, 2]:
+        # Starts the workers, which both searches then share.
+        IISLLDRegressorCV(n_jobs=n_jobs).fit(X, y, groups)
         ours.set_params(n_jobs=n_jobs)
         cold = GridSearchCV(
             IISLLDRegressor(),

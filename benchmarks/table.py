@@ -137,10 +137,13 @@ def student(n, d):
     def forward():
         return layers(n, sizes)
 
+    def with_passes():
+        return forward() + products((n, 128, d, ours.n_mc_samples))
+
     yield "fit", lambda: ours.fit(X, y), lambda: peer.fit(X, centres), training
     yield "predict", lambda: ours.predict(X), lambda: peer.predict(X), forward
-    yield "transform", lambda: ours.transform(X), None, forward
-    yield "score", lambda: ours.score(X, y), lambda: peer.score(X, centres), forward
+    yield "transform", lambda: ours.transform(X), None, with_passes
+    yield "score", lambda: ours.score(X, y), None, with_passes
 
 
 def capacity(n, d):
@@ -201,6 +204,10 @@ def duration(time):
     return f"{time:.3g} s" if time >= 1 else f"{time * 1e3:.3g} ms"
 
 
+def ratio(value):
+    return f"{value:.0f}" if value >= 10 else f"{value:.2g}"
+
+
 def run_case(case, n, d):
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn\\.")
     for _, run, *_ in case(400, 32 if case is projector else 4):  # Loads the libraries.
@@ -208,8 +215,8 @@ def run_case(case, n, d):
     for call, run, peer, floor in case(n, d):
         megabytes, ours = resident_growth(run) / 1e6, seconds(run, 20, budget=1)
         cells = [f"{n:,} × {d}", call, duration(ours), f"{megabytes:.0f}"]
-        cells.append(f"{seconds(peer, 20, budget=1) / ours:.2g}" if peer else "")
-        cells.append(f"{ours / floor():.2g}" if floor else "")
+        cells.append(ratio(seconds(peer, 20, budget=1) / ours) if peer else "")
+        cells.append(ratio(ours / floor()) if floor else "")
         print("|", " | ".join(cells), "|", flush=True)
 
 

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.optimize.elementwise import find_root
 
 from sklearn_lld._blocks import row_blocks
-from sklearn_lld.distribution._iis_series import TOLERANCE, SeriesSolver
+from sklearn_lld.distribution._iis_series import TOLERANCE, SeriesSolver, product
 from sklearn_lld.distribution._softmax import softmax
 from sklearn_lld.distribution._targets import Targets
 
@@ -34,7 +34,7 @@ def solve_iis(
     observed = (table[index].T * targets.weights) @ X
     series, columns = SeriesSolver(X, g), None
     for _ in steps:
-        mass = softmax(theta @ X.T)
+        mass = softmax(product(theta, X.T))
         mass *= targets.weights
         delta, solved = series.roots(mass, observed)
         if not solved.all():

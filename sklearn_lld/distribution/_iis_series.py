@@ -11,7 +11,7 @@ from scipy.special import factorial
 TOLERANCE = 1e-9
 MAX_DEGREE = 26
 # Terms below this size lose less than the tolerance to single precision.
-SMALL_TERM = 1e-2
+SMALL_TERM = 3e-2
 
 
 def _reach() -> np.ndarray:
@@ -45,14 +45,14 @@ class SeriesSolver:
         """
         X, magnitudes = self._double
         scaled = mass * self._g
-        slope = _product(scaled, magnitudes)
+        slope = product(scaled, magnitudes)
         absent = slope == 0
         slope[absent] = np.inf
         # Divided by its slope, an equation reads δ + c₂δ² + c₃δ³ + ... = linear.
         with np.errstate(over="ignore"):
-            linear = ((observed - _product(mass, X)) / slope).clip(-1e3, 1e3)
+            linear = ((observed - product(mass, X)) / slope).clip(-1e3, 1e3)
         scaled *= self._g / 2
-        quadratic = _product(scaled, X) / slope
+        quadratic = product(scaled, X) / slope
 
         size = np.abs(linear) * (1 + 2 * np.abs(linear * quadratic))
         within = size <= REACH[-1]
@@ -81,11 +81,11 @@ class SeriesSolver:
             n_labels = np.count_nonzero(degrees >= degree)
             scaled = scaled[:n_labels].astype(parts[0].dtype, copy=False)
             scaled *= (self._g / degree).astype(scaled.dtype)
-            terms.append(_product(scaled, parts[degree % 2]) / slope[:n_labels])
+            terms.append(product(scaled, parts[degree % 2]) / slope[:n_labels])
         return terms
 
 
-def _product(short: np.ndarray, X: Any) -> np.ndarray:
+def product(short: np.ndarray, X: Any) -> np.ndarray:
     """`short @ X`, transposed because BLAS threads share the long side better."""
     return np.ascontiguousarray((X.T @ short.T).T)
 

@@ -21,7 +21,7 @@ ROUGH_TOL = 3e-5
 # A prime, so that it seldom falls in step with a pattern in the rows.
 SAMPLE_STRIDE = 7
 MIN_SAMPLE, MIN_ROWS_PER_COLUMN = 4096, 16
-SAMPLE_TOL = 1e-3
+SAMPLE_TOL = 1e-4
 
 
 class Solution(NamedTuple):

@@ -173,3 +173,9 @@ def test_bad_input_after_fit():
         encoder.inverse_transform([[0.5, 0.5]])
     with pytest.raises(ValueError, match="all-zero"):
         encoder.inverse_transform([[0, 0, 0]])
+
+
+@pytest.mark.parametrize("n_labels", [9, 999])
+def test_the_median_of_even_mass_is_the_middle_label(n_labels):
+    encoder = Encoder(labels=range(n_labels), decision="median").fit([0])
+    assert encoder.inverse_transform(np.ones((1, n_labels))) == n_labels // 2
