@@ -149,7 +149,7 @@ def test_the_default_passes_the_inverse_check(faces):
 
 def test_set_output_survives_clone_and_pickle():
     encoder = clone(Encoder(labels=[0, 0.5, 1]).set_output(transform="pandas"))
-    y = pd.Series([1, 0], index=["b", "a"])
+    y = pd.DataFrame({"age": [1, 0]}, index=["b", "a"])
     encoder = pickle.loads(pickle.dumps(encoder.fit(y)))
     frame = encoder.transform(y)
     assert list(frame.columns) == ["label_0", "label_0.5", "label_1"]
