@@ -205,9 +205,14 @@ def test_weights_give_the_folds_of_repeated_rows(faces, grouped, most):
     X, y = faces.data, faces.target
     weights = np.random.default_rng(0).integers(0, most + 1, 300)
 
-    def fit(rows, weights):
+    def fold_totals(rows, weights):
+        def total(model, X, y, sample_weight=1):
+            return np.sum(sample_weight * X[:, 0])
+
         groups = faces.groups[rows] if grouped else None
-        return IISLLDRegressorCV([1, 2]).fit(X[rows], y[rows], groups, weights)
+        search = IISLLDRegressorCV([1], scoring=total)
+        results = search.fit(X[rows], y[rows], groups, weights).cv_results_
+        return [results[f"split{k}_test_score"] for k in range(5)]
 
     rows = np.arange(300)
-    assert_allclose(scores(fit(rows, weights)), scores(fit(rows.repeat(weights), None)))
+    assert_allclose(fold_totals(rows, weights), fold_totals(rows.repeat(weights), None))
