@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export MPLBACKEND ?= agg
+# Each test worker has a core to itself.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 .PHONY: benchmark demo docs test test-install test-oldest
 
@@ -12,8 +14,9 @@ test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(MAKE) docs
-	$(BIN)/pytest
+	$(ONE_THREAD) $(BIN)/pytest -n auto --dist worksteal
 
 docs: .venv/installed
 	rm -rf docs/_build docs/auto_examples docs/generated
@@ -22,7 +25,7 @@ docs: .venv/installed
 # The old releases go in a folder that shadows the development ones.
 test-oldest: .venv/installed
 	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/oldest -r requirements-oldest.txt
-	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(ONE_THREAD) $(BIN)/pytest -n auto --dist worksteal
 
 test-install: .venv/installed
 	tests/install.sh $(CURDIR)/$(BIN)/python

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sklearn_lld._utils.saving import new_estimator as new_estimator
 from sklearn_lld.capacity import GaussianCapacityEstimator
 from sklearn_lld.distribution import (
     IISLLDRegressor,

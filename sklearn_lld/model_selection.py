@@ -9,9 +9,9 @@ from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from sklearn_lld._folds import make_splits, run_jobs
-from sklearn_lld._unwrap import grid_and_distributions
-from sklearn_lld._validation import check_target
+from sklearn_lld._labels.unwrap import grid_and_distributions
+from sklearn_lld._utils.folds import make_splits, run_jobs
+from sklearn_lld._utils.validation import check_target
 
 __all__ = ["cross_val_predict_distribution"]
 

@@ -20,7 +20,7 @@ from sklearn_lld import (
 )
 from sklearn_lld.capacity import identification_curve
 from sklearn_lld.datasets import make_ageing
-from sklearn_lld.distribution._objective import Objective
+from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.model_selection import cross_val_predict_distribution
 
 FACES = make_ageing(12, 6, 4, random_state=0)

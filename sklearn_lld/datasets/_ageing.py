@@ -5,7 +5,7 @@ from numbers import Integral
 import numpy as np
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
-from sklearn_lld._validation import check_real
+from sklearn_lld._utils.validation import check_real
 
 MAX_AGE = 80
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import toeplitz
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
-from sklearn_lld._validation import check_real
+from sklearn_lld._utils.validation import check_real
 
 
 def make_identities(

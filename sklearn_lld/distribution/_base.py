@@ -10,8 +10,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_lld._blocks import row_blocks
-from sklearn_lld._validation import (
+from sklearn_lld._labels import decisions as _decisions
+from sklearn_lld._labels.targets import observation_counts
+from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.saving import SavedModelMixin
+from sklearn_lld._utils.validation import (
     check_distributions,
     check_features,
     check_numbers,
@@ -20,12 +23,10 @@ from sklearn_lld._validation import (
     check_target,
     check_weights,
 )
-from sklearn_lld.distribution import _decisions
-from sklearn_lld.distribution._softmax import softmax
-from sklearn_lld.distribution._targets import observation_counts
+from sklearn_lld.distribution._linear.softmax import softmax
 
 
-class BaseLabelDistributionRegressor(RegressorMixin, BaseEstimator):
+class BaseLabelDistributionRegressor(SavedModelMixin, RegressorMixin, BaseEstimator):
     """Predictions from a fitted maximum-entropy model."""
 
     decision: str

@@ -13,22 +13,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_scalar
 from tqdm.auto import trange
 
-from sklearn_lld._validation import atomic_fit, check_option, check_real
-from sklearn_lld.distribution._base import BaseLabelDistributionRegressor
-from sklearn_lld.distribution._design import Design
-from sklearn_lld.distribution._grid import (
+from sklearn_lld._labels.grid import (
     check_label_count,
     check_labels,
     check_width,
     resolve_labels,
 )
-from sklearn_lld.distribution._iis import solve_iis
-from sklearn_lld.distribution._kernels import SINGLE, choose_kernel
-from sklearn_lld.distribution._lbfgs import Request
-from sklearn_lld.distribution._objective import Objective
-from sklearn_lld.distribution._penalty import Penalty, even_modes, quantile_modes
-from sklearn_lld.distribution._solver import Solution, resume, solve
-from sklearn_lld.distribution._targets import Targets
+from sklearn_lld._labels.kernels import SINGLE, choose_kernel
+from sklearn_lld._labels.targets import Targets
+from sklearn_lld._utils.validation import atomic_fit, check_option, check_real
+from sklearn_lld.distribution._base import BaseLabelDistributionRegressor
+from sklearn_lld.distribution._linear.design import Design
+from sklearn_lld.distribution._linear.iis.solver import solve_iis
+from sklearn_lld.distribution._linear.lbfgs.descent import Request
+from sklearn_lld.distribution._linear.lbfgs.solver import Solution, resume, solve
+from sklearn_lld.distribution._linear.objective import Objective
+from sklearn_lld.distribution._linear.penalty import Penalty, even_modes, quantile_modes
 
 DEFAULT_MAX_ITER = {"lbfgs": 2000, "iis": 100}
 
@@ -123,8 +123,6 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
     >>> model.predict_distribution(faces.data[:3]).sum(axis=1)
     array([1., 1., 1.])
     """
-
-    __module__ = "sklearn_lld"
 
     def __init__(
         self,

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.metrics import get_scorer
 
-from sklearn_lld._folds import Splits, deal_rows, make_splits, run_jobs
-from sklearn_lld._validation import atomic_fit, check_real
+from sklearn_lld._labels.calibration import calibrate, calibrated_tail
+from sklearn_lld._labels.grid import resolve_labels
+from sklearn_lld._labels.kernels import default_sigma
+from sklearn_lld._utils.folds import Splits, deal_rows, make_splits, run_jobs
+from sklearn_lld._utils.validation import atomic_fit, check_real
 from sklearn_lld.distribution._base import BaseLabelDistributionRegressor
-from sklearn_lld.distribution._calibration import calibrate, calibrated_tail
-from sklearn_lld.distribution._grid import resolve_labels
-from sklearn_lld.distribution._kernels import default_sigma
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 from sklearn_lld.distribution._search import Search, batch_folds, score_batch
 
@@ -112,7 +112,6 @@ class IISLLDRegressorCV(BaseLabelDistributionRegressor):
     (3, 2)
     """
 
-    __module__ = "sklearn_lld"
     # Like a group splitter it asks for groups, so routing cannot drop them unnoticed.
     __metadata_request__fit: ClassVar = {"groups": True}
 

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_lld._blocks import row_blocks
-from sklearn_lld._folds import Splits
-from sklearn_lld.distribution._calibration import tail_mass
-from sklearn_lld.distribution._design import Design
-from sklearn_lld.distribution._objective import Objective
-from sklearn_lld.distribution._penalty import Penalty
+from sklearn_lld._labels.calibration import tail_mass
+from sklearn_lld._labels.targets import observation_counts
+from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.folds import Splits
+from sklearn_lld.distribution._linear.design import Design
+from sklearn_lld.distribution._linear.lbfgs.solver import Solution
+from sklearn_lld.distribution._linear.objective import Objective
+from sklearn_lld.distribution._linear.penalty import Penalty
 from sklearn_lld.distribution._regressor import IISLLDRegressor
-from sklearn_lld.distribution._solver import Solution
-from sklearn_lld.distribution._targets import observation_counts
 
 # A pilot is run for this many folds or more, on this share of their rows or more.
 MIN_BATCH, MAX_BATCH = 3, 16

@@ -8,10 +8,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_lld._validation import atomic_fit, check_numbers, check_option
-from sklearn_lld.distribution._decisions import DECISIONS, decide
-from sklearn_lld.distribution._grid import check_width, check_within, resolve_labels
-from sklearn_lld.distribution._kernels import Kernel, choose_kernel, encode
+from sklearn_lld._labels.decisions import DECISIONS, decide
+from sklearn_lld._labels.grid import check_width, check_within, resolve_labels
+from sklearn_lld._labels.kernels import Kernel, choose_kernel, encode
+from sklearn_lld._utils.saving import SavedModelMixin
+from sklearn_lld._utils.validation import atomic_fit, check_numbers, check_option
 
 _MISUSE = (
     "LabelDistributionTransformer encodes one column of targets, but got {}. As a "
@@ -21,7 +22,7 @@ _MISUSE = (
 )
 
 
-class LabelDistributionTransformer(TransformerMixin, BaseEstimator):
+class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstimator):
     """Encode each label as a distribution over a grid of labels.
 
     Like :class:`~sklearn.preprocessing.LabelBinarizer` it is for targets, not features.
@@ -69,8 +70,6 @@ class LabelDistributionTransformer(TransformerMixin, BaseEstimator):
     >>> encoder.inverse_transform(distributions)
     array([2., 3.])
     """
-
-    __module__ = "sklearn_lld"
 
     def __init__(
         self,

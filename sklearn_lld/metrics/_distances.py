@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import rel_entr
 
-from sklearn_lld._validation import check_distributions, check_weights
+from sklearn_lld._utils.validation import check_distributions, check_weights
 
 
 def kl_divergence(

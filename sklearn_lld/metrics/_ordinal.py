@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_consistent_length
 
-from sklearn_lld._validation import check_real, check_vector, check_weights
-from sklearn_lld.distribution._grid import check_labels, check_on_grid
+from sklearn_lld._labels.grid import check_labels, check_on_grid
+from sklearn_lld._utils.validation import check_real, check_vector, check_weights
 from sklearn_lld.metrics._distances import weighted_mean
 
 

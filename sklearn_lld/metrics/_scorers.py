@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from sklearn_lld._unwrap import grid_and_distributions
-from sklearn_lld._validation import check_option, check_target
-from sklearn_lld.distribution._kernels import SINGLE, encode
+from sklearn_lld._labels.kernels import SINGLE, encode
+from sklearn_lld._labels.unwrap import grid_and_distributions
+from sklearn_lld._utils.validation import check_option, check_target
 from sklearn_lld.metrics import _distances, _ordinal
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sklearn_lld._blocks import row_blocks
+from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.neural._losses import source_distances
 
 # A linear fit gains little from more rows than these.

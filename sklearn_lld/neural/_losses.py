@@ -6,7 +6,7 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor, nn
 
-from sklearn_lld._blocks import row_blocks
+from sklearn_lld._utils.blocks import row_blocks
 
 
 def squared_distances(A: Tensor, B: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from sklearn_lld._blocks import row_blocks
+from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.neural._modules import GaussianHead
 
 Spread = Literal["none", "diag", "full"]

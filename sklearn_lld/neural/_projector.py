@@ -16,8 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.utils.data import TensorDataset
 
-from sklearn_lld._blocks import row_blocks
-from sklearn_lld._validation import (
+from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.saving import SavedModelMixin
+from sklearn_lld._utils.validation import (
     atomic_fit,
     check_features,
     check_option,
@@ -46,7 +47,9 @@ MAX_STRESS_ROWS = 10_000
 MIN_HELD_OUT = 5
 
 
-class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class MDSProjector(
+    SavedModelMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
     """Project embeddings to few dimensions while preserving their distances.
 
     A network f is trained to minimise ``Σ (d(x_i, x_j) - ‖f(x_i) - f(x_j)‖)²`` over
@@ -127,8 +130,6 @@ class MDSProjector(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     >>> projector.stress(X[300:]) < 0.25
     True
     """
-
-    __module__ = "sklearn_lld"
 
     def __init__(
         self,

@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.utils.data import TensorDataset
 
-from sklearn_lld._blocks import row_blocks
-from sklearn_lld._validation import (
+from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.saving import SavedModelMixin
+from sklearn_lld._utils.validation import (
     atomic_fit,
     check_features,
     check_option,
@@ -66,7 +67,9 @@ MIN_SPREAD = 1e-6
 CALIBRATION_VALUES = 2000
 
 
-class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class UncertaintyStudent(
+    SavedModelMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
+):  # type: ignore[call-arg]
     """Predict a Gaussian, with honest variances, for each input's embedding.
 
     The shape of y decides what is learned. With y of shape (n_samples, n_outputs), a
@@ -175,7 +178,6 @@ class UncertaintyStudent(TransformerMixin, BaseEstimator, auto_wrap_output_keys=
     (800, 8, 2)
     """
 
-    __module__ = "sklearn_lld"
     # With metadata routing, the groups meant for a splitter must not raise here.
     __metadata_request__fit: ClassVar = {"groups": False}
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from sklearn_lld._blocks import row_blocks
-from sklearn_lld._validation import check_numbers, encode_ids
+from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.validation import check_numbers, encode_ids
 from sklearn_lld.neural._linear import as_double, location_and_scale, standardize
 
 # In fewer dimensions, rows are neighbours by chance. Among more rows, the search is

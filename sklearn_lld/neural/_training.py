@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 from tqdm.auto import tqdm
 
-from sklearn_lld._validation import check_real
+from sklearn_lld._utils.validation import check_real
 from sklearn_lld.neural._callbacks import (
     CosineSchedule,
     KeepBest,

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from sklearn_lld._unwrap import grid_and_distributions
-from sklearn_lld._validation import check_vector
-from sklearn_lld.distribution._grid import check_labels, check_on_grid
+from sklearn_lld._labels.grid import check_labels, check_on_grid
+from sklearn_lld._labels.unwrap import grid_and_distributions
+from sklearn_lld._utils.validation import check_vector
 from sklearn_lld.plotting._axes import get_axes
 
 

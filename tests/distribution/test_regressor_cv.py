@@ -16,8 +16,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_lld import IISLLDRegressor, IISLLDRegressorCV
+from sklearn_lld._labels.calibration import calibrate, calibrated_tail
 from sklearn_lld.datasets import make_ageing
-from sklearn_lld.distribution._calibration import calibrate, calibrated_tail
 from sklearn_lld.distribution._search import batch_folds
 from sklearn_lld.metrics import get_scorer
 

@@ -1,5 +1,6 @@
 """Models saved in every format version still open, whole."""
 
+import inspect
 import io
 import pickle
 import runpy
@@ -10,6 +11,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
+
+import sklearn_lld
+from sklearn_lld._utils import saving
 
 HERE = Path(__file__).parent
 SAVED = sorted(HERE.glob("v*/*.pkl"))
@@ -53,3 +57,21 @@ def test_the_newest_version_holds_what_a_fit_holds_today():
     for name, model, *_ in runpy.run_path(HERE / "record.py")["cases"]():
         saved = load((newest / f"{name}.pkl").read_bytes())
         assert set(vars(load(pickle.dumps(model)))) == set(vars(saved)), name
+
+
+ESTIMATORS = [getattr(sklearn_lld, name) for name in sklearn_lld.__all__]
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_a_file_from_a_newer_version_is_refused(cls, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "FORMAT_VERSION", 99)
+        pickled = pickle.dumps(cls())
+    with pytest.raises(ValueError, match=r"format version 99.*upgrade"):
+        load(pickled)
+
+
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_files_name_no_private_module_and_the_source_can_be_shown(cls):
+    assert type(load(pickle.dumps(cls()))) is cls
+    assert inspect.getsource(cls).startswith(f"class {cls.__name__}(")

@@ -1,0 +1,1 @@
+"""Validation, blocks, folds and saved-model versions."""

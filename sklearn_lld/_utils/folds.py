@@ -1,0 +1,80 @@
+"""Make cross-validation folds that keep each group together, and run them."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_consistent_length, check_scalar
+from sklearn.utils.parallel import Parallel, delayed
+from tqdm.auto import tqdm
+
+from sklearn_lld._utils.validation import encode_ids
+
+Splits = list[tuple[np.ndarray, np.ndarray]]
+
+
+def run_jobs(
+    task: Callable[[Any, Any], Any],
+    problem: Any,
+    jobs: list,
+    n_jobs: int | None,
+    verbose: int,
+) -> list:
+    """Return `task(problem, job)` for each job, through joblib."""
+    calls = (delayed(task)(problem, job) for job in jobs)
+    if not verbose:  # Not every backend can hand results over as they come.
+        return Parallel(n_jobs=n_jobs)(calls)
+    results = Parallel(n_jobs=n_jobs, return_as="generator")(calls)
+    return list(tqdm(results, "Cross-validation", len(jobs)))
+
+
+def make_splits(
+    cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray
+) -> Splits:
+    """Split as scikit-learn does, except that an integer or unset `cv` heeds groups."""
+    if groups is not None:
+        names, codes = encode_ids(groups, "groups")
+        check_consistent_length(y, codes)
+        groups = codes if names.dtype == object else names[codes]
+        if cv is None or isinstance(cv, Integral):
+            return _deal_groups(cv, codes, y.reshape(len(y), -1)[:, 0], weights)
+    rows = np.arange(len(y))
+    splits = check_cv(cv).split(X, y, groups)
+    return [(rows[train], rows[test]) for train, test in splits]
+
+
+def deal_rows(X: Any, y: np.ndarray, weights: np.ndarray) -> Splits:
+    """Make five folds that depend on what the rows hold, not on their order."""
+    mixture = np.random.default_rng(0).random(X.shape[1])
+    # Unlike BLAS, einsum rounds alike wherever a row stands.
+    content = X @ mixture if sparse.issparse(X) else np.einsum("ij,j->i", X, mixture)
+    return _deal(None, np.lexsort((weights, content, y, weights == 0)).argsort())
+
+
+def _deal_groups(
+    n_splits: Any, groups: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> Splits:
+    """Unlike GroupKFold's, these folds do not depend on how the groups are named."""
+    first_row = np.unique(groups, return_index=True)[1]
+    sizes, totals, squares = (np.bincount(groups, weights * y**k) for k in range(3))
+    order = np.lexsort((first_row, squares, totals, sizes, sizes == 0))
+    return _deal(n_splits, order.argsort()[groups])
+
+
+def _deal(n_splits: Any, rank: np.ndarray) -> Splits:
+    """Deal out rows like cards, by their group's rank, so that the folds are alike."""
+    n_groups = rank.max() + 1
+    if n_splits is None:
+        n_splits = np.clip(n_groups, 2, 5)
+    check_scalar(n_splits, "cv", Integral, min_val=2)
+    if n_groups < n_splits:
+        raise ValueError(
+            f"Cannot make {n_splits} folds of {n_groups} groups (n_samples={len(rank)})"
+        )
+    fold = rank % n_splits
+    return [
+        (np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_splits)
+    ]

@@ -1,0 +1,1 @@
+"""Identification in galleries of any size, from a sample of identities."""

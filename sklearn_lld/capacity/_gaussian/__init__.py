@@ -1,0 +1,1 @@
+"""The two-covariance Gaussian model: its bound and its matcher."""

@@ -1,0 +1,443 @@
+"""The capacity estimator."""
+
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import t as student_t
+from sklearn.base import BaseEstimator
+from sklearn.utils import (
+    Tags,
+    check_consistent_length,
+    check_scalar,
+)
+from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
+
+from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.saving import SavedModelMixin
+from sklearn_lld._utils.validation import (
+    atomic_fit,
+    check_features,
+    check_numbers,
+    check_option,
+    check_real,
+    check_weights,
+    encode_ids,
+    private_rng,
+)
+from sklearn_lld.capacity._gaussian.bound import VolumeRatio, log10_bound
+from sklearn_lld.capacity._gaussian.matching import cllr, most_likely, paired_log_ratios
+from sklearn_lld.capacity._gaussian.model import Model, fit_model
+from sklearn_lld.capacity._gaussian.scatter import identity_means
+
+
+class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
+    """Upper bound on the number of identities that an embedding can tell apart.
+
+    Models the identities' centres as Gaussian with covariance Σ_y and each
+    identity's rows as Gaussian about its centre with covariance Σ_z, then counts how
+    many identity ellipsoids fit in the population's, after Gong, Boddeti and Jain,
+    "On the Capacity of Face Representation"::
+
+        capacity <= sqrt(|Σ_y + Σ_z| / |Σ_z|) * (r_y / r_z) ** rank
+
+    The bound is loose and grows with the dimension. For the accuracy to expect from
+    a gallery of a given size, see :func:`~sklearn_lld.capacity.identification_curve`.
+
+    Parameters
+    ----------
+    far : float, default=0.01
+        The paper's false accept rate: the mass of an identity outside its own
+        ellipsoid, which sets r_z. In (0, 1).
+    population_fraction : float, default=0.99
+        The mass of the population inside its ellipsoid, which sets r_y. In (0, 1).
+    covariance_type : {"full", "diag", "spherical"}, default="full"
+        Form of both covariances. Only "full" is right for correlated features.
+    min_samples_per_identity : int, default=2
+        Identities with fewer rows take no part in the covariances. They are still
+        enrolled for `predict`.
+    n_resamples : int, default=0
+        Number of refits, each without one random group of identities, behind
+        :meth:`log10_capacity_interval`. 0 means no interval; 20 is enough for one.
+    random_state : int, RandomState instance or None, default=None
+        Seed of those groups. Nothing else is random.
+    verbose : bool, default=False
+        Whether to show a progress bar for the refits.
+
+    Attributes
+    ----------
+    log10_capacity_ : float
+        Base-10 logarithm of the bound at `far`; at least 0.
+    capacity_ : float
+        The bound itself; infinite above 1e308.
+    log10_volume_ratio_ : float
+        Base-10 logarithm of ``sqrt(|Σ_y + Σ_z| / |Σ_z|)``. It is corrected for the
+        bias of sample determinants, so it differs from what the two matrices give.
+    log10_volume_ratio_range_ : ndarray of shape (2,)
+        Lowest and highest value that so many identities allow, sampling error aside.
+        The two are equal unless `fit` warned of too few identities.
+    log10_volume_ratio_resamples_ : ndarray of shape (n_groups,)
+        The same from each refit. There is at most one group for each identity.
+    rank_ : int
+        Number of dimensions kept: constant and redundant directions are dropped.
+    within_covariance_ : ndarray of shape (n_features, n_features)
+        Σ_z, the spread of one identity.
+    between_covariance_ : ndarray of shape (n_features, n_features)
+        Σ_y, the covariance of the identity means less what their noise explains.
+    location_ : ndarray of shape (n_features,)
+        Centre of the population.
+    scalings_ : ndarray of shape (n_features, rank)
+        Axes along which Σ_z is the identity matrix and Σ_y is diagonal.
+    signal_to_noise_ : ndarray of shape (rank,)
+        That diagonal.
+    identities_ : ndarray of shape (n_identities,)
+        The enrolled identities, sorted.
+    means_ : ndarray of shape (n_identities, n_features)
+        Mean row of each.
+    counts_ : ndarray of shape (n_identities,)
+        Number of rows of each.
+    n_features_in_ : int
+        Number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn_lld import GaussianCapacityEstimator
+    >>> from sklearn_lld.datasets import make_identities
+    >>> people = make_identities(1000, 4, 8, noise=0.2, random_state=0)
+    >>> model = GaussianCapacityEstimator().fit(people.data, people.target)
+    >>> round(model.log10_capacity_, 1)
+    5.6
+    >>> model.log10_capacity([1e-3, 1e-6]).round(1)
+    array([5.2, 4.3])
+    >>> model.predict(people.centers[:3])
+    array([0, 1, 2])
+    """
+
+    def __init__(
+        self,
+        far: float = 0.01,
+        population_fraction: float = 0.99,
+        covariance_type: str = "full",
+        min_samples_per_identity: int = 2,
+        *,
+        n_resamples: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.far = far
+        self.population_fraction = population_fraction
+        self.covariance_type = covariance_type
+        self.min_samples_per_identity = min_samples_per_identity
+        self.n_resamples = n_resamples
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Estimate both covariances and the bound, and enrol the identities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, n_features, 2)
+            Embeddings, or their means and noise variances on the last axis, as
+            :class:`~sklearn_lld.UncertaintyStudent` gives them.
+        y : array-like of shape (n_samples,)
+            The identity of each row: integers or strings.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._check_parameters()
+        X, variances = self._check_rows(X, reset=True)
+        self.identities_, ids = _check_identities(X, y)
+        self.counts_ = np.bincount(ids)
+        used = self.counts_ >= self.min_samples_per_identity
+        model = self._fit_identities(X, variances, ids, used)
+
+        self.means_ = model.scatter.means if used.all() else identity_means(X, ids)
+        self.location_ = model.scatter.center
+        self.within_covariance_ = model.within
+        self.between_covariance_ = model.between
+        self.scalings_ = model.axes
+        self.signal_to_noise_ = model.signal
+        self.rank_ = len(model.signal)
+        self.log10_volume_ratio_ = model.volume.log10
+        self.log10_volume_ratio_range_ = model.volume.log10 - np.array(
+            [model.volume.slack, 0.0]
+        )
+        self.log10_volume_ratio_resamples_ = self._resample(X, variances, ids, used)
+        self.log10_capacity_ = float(self.log10_capacity())
+        with np.errstate(over="ignore"):
+            self.capacity_ = float(np.power(10.0, self.log10_capacity_))
+        _warn_if_unsure(model.volume, self.rank_, used.sum())
+        return self
+
+    def log10_capacity(self, far: ArrayLike | None = None) -> np.ndarray:
+        """Give the base-10 logarithm of the bound at other rates, without a refit.
+
+        Parameters
+        ----------
+        far : float or array-like, default=None
+            Rates in (0, 1). None means the estimator's own.
+
+        Returns
+        -------
+        log10_capacity : float or ndarray of the shape of `far`
+            The bound at each rate.
+        """
+        check_is_fitted(self)
+        return self._bound(self.log10_volume_ratio_, far)
+
+    def log10_capacity_interval(
+        self, far: ArrayLike | None = None, coverage: float = 0.9
+    ) -> np.ndarray:
+        """Give a jackknife interval for the bound; needs ``n_resamples >= 2``.
+
+        It covers the luck of the sample, not the looseness of the bound.
+
+        Parameters
+        ----------
+        far : float or array-like, default=None
+            Rates in (0, 1). None means the estimator's own.
+        coverage : float, default=0.9
+            Probability that the interval holds the population's bound.
+
+        Returns
+        -------
+        interval : ndarray of shape far.shape + (2,)
+            Lower and upper end, in log10.
+        """
+        check_is_fitted(self)
+        coverage = check_real(coverage, "coverage", 0, 1, closed="neither")
+        resamples = self.log10_volume_ratio_resamples_
+        if not len(resamples):
+            raise ValueError("For an interval, set n_resamples (to 20, say) and refit.")
+        ends = np.array([-np.inf, np.inf])
+        if np.isfinite(resamples).all():
+            dof = len(resamples) - 1
+            margin = (
+                student_t.ppf((1 + coverage) / 2, dof) * np.sqrt(dof) * resamples.std()
+            )
+            ends = self.log10_volume_ratio_range_ + np.array([-margin, margin])
+        return np.stack([self._bound(end, far) for end in ends], axis=-1)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Give the most likely enrolled identity of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, n_features, 2)
+            Embeddings. Of means and variances, the means are used.
+
+        Returns
+        -------
+        identities : ndarray of shape (n_samples,)
+            Entries of `identities_`.
+        """
+        X = self._check_new_rows(X)
+        # At least a few dozen rows at once, or a large gallery is read for each row.
+        row_size = min(max(self.means_.shape), 2**14)
+        blocks = (self._project(X[rows]) for rows in row_blocks(len(X), row_size))
+        means = self._project(self.means_)
+        best = most_likely(blocks, means, self.counts_, self.signal_to_noise_)
+        return self.identities_[best]
+
+    def score_pairs(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
+        """Give the evidence that ``A[i]`` and ``B[i]`` show one identity.
+
+        Parameters
+        ----------
+        A, B : array-like of shape (n_pairs, n_features) or (n_pairs, n_features, 2)
+            Embeddings, of identities that need not be enrolled.
+
+        Returns
+        -------
+        log_ratios : ndarray of shape (n_pairs,)
+            Natural log of the likelihood ratio, same against different.
+        """
+        A, B = (self._project(self._check_new_rows(X)) for X in (A, B))
+        check_consistent_length(A, B)
+        return paired_log_ratios(A, B, self.signal_to_noise_)
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Give 1 - Cllr, a measure of verification on identities that may be new.
+
+        Cllr is the log-loss of :meth:`score_pairs` in bits, averaged over pairs of
+        one identity and over pairs of two, with equal weight on both kinds. Above
+        4,096 rows the second kind is sampled. A single identity is paired with a fixed
+        sample of the fitted population. If no identity has two rows, only the second
+        kind counts.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, n_features, 2)
+            Embeddings.
+        y : array-like of shape (n_samples,)
+            The identity of each row.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A pair weighs the product of its rows' weights.
+
+        Returns
+        -------
+        score : float
+            1 is perfect, 0 is no information, and below 0 is misleading.
+        """
+        Z = self._project(self._check_new_rows(X))
+        _, ids = _check_identities(Z, y)
+        weights = check_weights(sample_weight, len(Z))
+        if not weights.all():
+            Z, ids, weights = (values[weights > 0] for values in (Z, ids, weights))
+        return 1 - cllr(Z, ids, weights / weights.max(), self.signal_to_noise_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        check_real(self.far, "far", 0, 1, closed="neither")
+        check_real(self.population_fraction, "population_fraction", 0, 1, "neither")
+        check_option(
+            self.covariance_type, "covariance_type", ("full", "diag", "spherical")
+        )
+        check_scalar(
+            self.min_samples_per_identity,
+            "min_samples_per_identity",
+            Integral,
+            min_val=1,
+        )
+        check_scalar(self.n_resamples, "n_resamples", Integral, min_val=0)
+        if self.n_resamples == 1:
+            raise ValueError("n_resamples must be 0, or at least 2.")
+
+    def _check_rows(self, X: Any, reset: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """Validate X, and split it into rows and their variances if it has any."""
+        X = check_features(
+            self, X, reset=reset, dtype=[np.float64, np.float32], allow_nd=True
+        )
+        if X.ndim == 2:
+            return X, None
+        if X.shape[2:] != (2,) or not X.shape[1]:
+            raise ValueError(
+                "X must have shape (n_samples, n_features), or (n_samples, n_features, "
+                f"2) for means and variances; got {X.shape}."
+            )
+        if X[..., 1].min() < 0:
+            raise ValueError("X[..., 1] holds a negative variance.")
+        return X[..., 0], X[..., 1]
+
+    def _check_new_rows(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return self._check_rows(X, reset=False)[0]
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        Z = np.empty((len(X), self.rank_))
+        for rows in row_blocks(*X.shape):
+            Z[rows] = (X[rows] - self.location_) @ self.scalings_
+        return Z
+
+    def _fit_identities(
+        self,
+        X: np.ndarray,
+        variances: np.ndarray | None,
+        ids: np.ndarray,
+        used: np.ndarray,
+    ) -> Model:
+        """Fit the model to the identities that the mask `used` picks."""
+        if used.sum() < 2:
+            raise ValueError(
+                "Capacity needs at least 2 identities with min_samples_per_identity="
+                f"{self.min_samples_per_identity} rows each; y has {used.sum()} "
+                f"(n_samples={len(X)})."
+            )
+        if not used.all():
+            rows = used[ids]
+            X, ids = X[rows], (used.cumsum() - 1)[ids[rows]]
+            variances = None if variances is None else variances[rows]
+        return fit_model(X, variances, ids, self.covariance_type)
+
+    def _resample(
+        self,
+        X: np.ndarray,
+        variances: np.ndarray | None,
+        ids: np.ndarray,
+        used: np.ndarray,
+    ) -> np.ndarray:
+        """Volume ratio without each of `n_resamples` random groups of identities."""
+        if not self.n_resamples:
+            return np.empty(0)
+        # Dealt in an order that the data set, so that names and row order do not count.
+        means = self._project(self.means_[used])
+        order = np.flatnonzero(used)[np.argsort(np.vecdot(means, means))]
+        order = private_rng(self.random_state).permutation(order)
+        groups = np.array_split(order, min(self.n_resamples, len(order)))
+
+        resamples = []
+        for group in tqdm(groups, desc="Resampling", disable=not self.verbose):
+            rest = used.copy()
+            rest[group] = False
+            try:
+                volume = self._fit_identities(X, variances, ids, rest).volume
+            except ValueError:  # Too little is left, so the interval has no end.
+                volume = VolumeRatio.infinite()
+            resamples.append(volume.log10)
+        return np.array(resamples)
+
+    def _bound(self, log10_volume_ratio: float, far: ArrayLike | None) -> np.ndarray:
+        rates = np.asarray(self.far if far is None else far)
+        flat = check_numbers(rates.reshape(-1, 1), dtype=np.float64, input_name="far")
+        if flat.min() <= 0 or flat.max() >= 1:
+            raise ValueError(f"far must lie strictly between 0 and 1, got {far!r}.")
+        return log10_bound(
+            log10_volume_ratio,
+            self.rank_,
+            flat.reshape(rates.shape),
+            self.population_fraction,
+        )
+
+
+def _check_identities(X: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    if y is None:
+        raise ValueError(
+            "GaussianCapacityEstimator requires y to be passed, but the target y is "
+            "None. Pass the identity of each row."
+        )
+    identities, ids = encode_ids(y, "y")
+    check_consistent_length(X, ids)
+    return identities, ids
+
+
+def _warn_if_unsure(volume: VolumeRatio, rank: int, n_identities: int) -> None:
+    margin = 2 * volume.error
+    if np.isinf(volume.log10):
+        message = (
+            "The capacity is infinite: some direction of X differs between identities "
+            "but has no noise. Look for a column that encodes the identity, repeated "
+            "rows, or variances of zero."
+        )
+    elif volume.slack > 0.1:
+        message = (
+            f"Too few identities ({n_identities}) for {rank} dimensions: the bound may "
+            f"be too high by {volume.slack + margin:.1f} in log10. Add identities, or "
+            "reduce the dimension first."
+        )
+    # A handful of identities can lie close by luck, and the margin shrinks with them.
+    elif margin > max(0.5, 0.05 * volume.log10) or n_identities < 5:
+        message = (
+            f"Too few rows or identities ({n_identities}) for {rank} dimensions: the "
+            f"bound is uncertain by {margin:.1f} or more in log10. Add data, or reduce "
+            "the dimension first."
+        )
+    else:
+        return
+    warnings.warn(message, UserWarning, stacklevel=4)

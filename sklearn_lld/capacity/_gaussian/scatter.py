@@ -1,0 +1,104 @@
+"""Sums over the rows of each identity, in blocks and in double precision."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sklearn_lld._utils.blocks import row_blocks
+
+
+class Scatter(NamedTuple):
+    """Second moments of rows that belong to identities."""
+
+    means: np.ndarray  # (n_identities, d)
+    counts: np.ndarray  # (n_identities,)
+    center: np.ndarray  # (d,), the mean of the means
+    between: np.ndarray  # (d, d), the covariance of the means
+    within: np.ndarray  # (d, d), the pooled covariance about the means
+
+    @property
+    def between_dof(self) -> int:
+        return len(self.counts) - 1
+
+    @property
+    def within_dof(self) -> int:
+        return int(self.counts.sum()) - len(self.counts)
+
+    @property
+    def noise_share(self) -> float:
+        """The multiple of the within covariance that is part of `between`."""
+        return float(np.mean(1 / self.counts))
+
+
+def identity_means(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Mean row of each identity, (n_identities, d); `ids` runs from 0 without gaps."""
+    counts = np.bincount(ids)
+    order = np.argsort(ids)
+    sums = np.zeros((len(counts), X.shape[1]))
+    for rows in _blocks(X):
+        _add_by_identity(sums, X[order[rows]], ids[order[rows]])
+    return sums / counts[:, None]
+
+
+def measure_scatter(X: np.ndarray, ids: np.ndarray) -> Scatter:
+    """Measure rows X, (n, d), in one pass; `ids`, (n,), runs from 0 without gaps."""
+    counts = np.bincount(ids)
+    order = np.argsort(ids)
+    # Measuring from a row of X keeps an offset from eating the precision, and makes
+    # a constant column exactly zero.
+    origin = X[0].astype(np.float64)
+    means = np.zeros((len(counts), X.shape[1]))
+    within = np.zeros((X.shape[1], X.shape[1]))
+    for rows in _blocks(X):
+        block = X[order[rows]].astype(np.float64, copy=False)
+        block -= origin
+        within += block.T @ block
+        _add_by_identity(means, block, ids[order[rows]])
+
+    means /= counts[:, None]
+    center = means.mean(axis=0)
+    between = np.zeros_like(within)
+    for rows in _blocks(means):
+        block = means[rows] * np.sqrt(counts[rows, None])
+        within -= block.T @ block
+        block = means[rows] - center
+        between += block.T @ block
+    means += origin
+    return Scatter(
+        means,
+        counts,
+        center + origin,
+        between / (len(counts) - 1),
+        within / max(len(X) - len(counts), 1),
+    )
+
+
+def remeasure_along(
+    basis: np.ndarray, X: np.ndarray, ids: np.ndarray, scatter: Scatter
+) -> tuple[np.ndarray, np.ndarray]:
+    """Between and within covariance of ``X @ basis``, both (m, m), from the rows.
+
+    Squaring loses half the digits of a direction of little variance. Turning the
+    rows first, so that it has a column of its own, keeps them.
+    """
+    within = np.zeros((basis.shape[1], basis.shape[1]))
+    for rows in _blocks(X):
+        block = (X[rows] - scatter.means[ids[rows]]) @ basis
+        within += block.T @ block
+    means = (scatter.means - scatter.center) @ basis
+    return means.T @ means / scatter.between_dof, within / max(scatter.within_dof, 1)
+
+
+def _blocks(X: np.ndarray) -> Iterator[slice]:
+    """Rows that fit in the cache, but enough to make a (d, d) update worth its cost."""
+    return row_blocks(len(X), min(X.shape[1], 128), 2**17)
+
+
+def _add_by_identity(sums: np.ndarray, block: np.ndarray, ids: np.ndarray) -> None:
+    """Add each row of `block` to its identity's row of `sums`; `ids` is sorted."""
+    first, stop = ids[0], ids[-1] + 1
+    starts = np.searchsorted(ids, np.arange(first, stop + 1))
+    members = csr_array((np.ones(len(ids)), np.arange(len(ids)), starts))
+    sums[first:stop] += members @ block

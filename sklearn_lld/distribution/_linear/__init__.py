@@ -1,0 +1,1 @@
+"""The maximum-entropy model, on arrays."""

@@ -1,0 +1,1 @@
+"""Improved iterative scaling."""

@@ -1,0 +1,197 @@
+"""Preconditioned L-BFGS that tunes its penalties as it goes."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_lld.distribution._linear.curvature import Preconditioner, factorise
+from sklearn_lld.distribution._linear.lbfgs.history import History
+from sklearn_lld.distribution._linear.objective import Objective, Point
+from sklearn_lld.distribution._linear.penalty import Penalty
+from sklearn_lld.distribution._linear.tuning import Tuner, smallest_alpha
+
+# The curvature is measured again after this many steps, or once the gap has shrunk
+# by this factor.
+REFRESH_STEPS = 4
+REFRESH_SHRINKAGE = 0.2
+# After this many updates the penalties stay put, so that every fit ends.
+MAX_TUNINGS = 50
+# A fit that takes more steps than this is too ill-conditioned for single precision.
+MAX_SINGLE_STEPS = 100
+# So is one whose loss is blurred by this many times the tolerance.
+ROUNDING_LIMIT = 10
+# The penalties creep, so their last update understates the way that is left.
+TUNING_STRICTNESS = 0.2
+# Step lengths to try. Interpolating would pass the loss's rounding on to the result.
+LENGTHS = [3.0**-k for k in range(20)]
+
+# Numbered iterations, which all stages of a fit draw from.
+Steps = Iterator[tuple[int, Any]]
+
+
+class Request(NamedTuple):
+    """The penalties, each None if it is to be tuned, and the relative tolerance."""
+
+    alpha: float | None
+    smoothness: float | None
+    tol: float
+
+    @property
+    def tunes(self) -> bool:
+        return self.alpha is None or self.smoothness is None
+
+
+class State(NamedTuple):
+    """Where a minimisation ended, or where it is to start."""
+
+    theta: np.ndarray
+    penalty: Penalty
+    history: History | None = None
+    n_iter: int = 0
+    converged: bool = False
+
+
+def cold_start(objective: Objective) -> State:
+    """Uniform predictions, with penalties worth about one observation."""
+    n_labels = len(objective.targets.labels)
+    alpha = 1 / (objective.targets.counts.sum() * n_labels)
+    # This smoothness doubles the penalty on the smoothest curve.
+    penalty = Penalty(alpha, smoothness=(n_labels / 5) ** 4)
+    return State(np.zeros(objective.shape), penalty)
+
+
+def minimise(
+    objective: Objective, request: Request, start: State | None, steps: Steps
+) -> State:
+    """Minimise the penalised objective, with one iteration for each numbered step.
+
+    It stops once the estimated gap to the optimum, under freshly tuned penalties, is
+    below the tolerance times the loss.
+    """
+    state = start or cold_start(objective)
+    alpha, smoothness = state.penalty
+    if request.alpha is not None:
+        alpha = max(request.alpha, smallest_alpha(objective))
+    if request.smoothness is not None:
+        smoothness = request.smoothness
+    state = state._replace(penalty=Penalty(alpha, smoothness))
+    if not state.theta.size:  # A single label leaves nothing to learn.
+        return state._replace(n_iter=1, converged=True)
+    descent = _Descent(objective, request, state)
+    n_iter = state.n_iter
+    for age, (n_iter, _) in enumerate(steps):
+        descent.ensure_precision(age)
+        tuned = descent.refresh(at_zero=start is None and age == 0)
+        direction, gap = descent.aim()
+        if start and age == 0 and descent.is_lost(gap):
+            return minimise(objective, request, None, steps)
+        if 0 <= gap <= descent.enough() and (tuned or not descent.tunings_left):
+            return descent.state(n_iter, converged=True)
+        descent.advance(direction, gap, descent.refresh_is_due(age, gap))
+    return descent.state(n_iter, converged=False)
+
+
+class _Descent:
+    """The moving parts of one minimisation."""
+
+    def __init__(self, objective: Objective, request: Request, start: State) -> None:
+        self.objective, self.tol = objective, request.tol
+        self.penalty = start.penalty
+        self.tuner = Tuner(objective, request.alpha is None, request.smoothness is None)
+        self.tunings_left = MAX_TUNINGS * request.tunes
+        history, dtype = start.history, objective.design.dtype
+        if history is None or history.dtype != dtype:
+            history = History(objective.shape, dtype)
+        self.history = history
+        known = not request.tunes and history.suits(self.diagonal())
+        self.point = objective(start.theta, with_moments=not known)
+        self.refresh_age, self.refresh_gap = REFRESH_STEPS, 0.0
+
+    def diagonal(self) -> np.ndarray:
+        """The penalty along each mode."""
+        return self.penalty.diagonal(self.objective.modes)
+
+    def value(self, point: Point) -> float:
+        """The penalised loss."""
+        return point.loss + self.diagonal() @ np.vecdot(point.theta, point.theta) / 2
+
+    def loss_scale(self) -> float:
+        """The loss, floored so that a nearly perfect fit does not chase rounding."""
+        return max(self.point.loss, self.objective.uniform_loss / 10, 1e-6)
+
+    def enough(self) -> float:
+        """The gap that counts as converged."""
+        gap = max(self.tol * self.loss_scale(), self.point.rounding / 100)
+        return gap * TUNING_STRICTNESS if self.tunings_left else gap
+
+    def is_lost(self, gap: float) -> bool:
+        """Whether zero is a better start: it is lower, or the gap exceeds the loss."""
+        return not gap <= self.value(self.point) <= self.objective.uniform_loss * 1.001
+
+    def state(self, n_iter: int, converged: bool) -> State:
+        return State(self.point.theta, self.penalty, self.history, n_iter, converged)
+
+    def ensure_precision(self, age: int) -> None:
+        """Go over to double precision once single no longer serves."""
+        blurred = self.point.rounding > ROUNDING_LIMIT * self.tol * self.loss_scale()
+        if self.history.dtype == np.float32 and (blurred or age > MAX_SINGLE_STEPS):
+            self.objective = self.objective.in_double_precision()
+            self.point = self.objective(self.point.theta, with_moments=True)
+            self.history = History(self.objective.shape, np.float64)
+
+    def refresh(self, at_zero: bool) -> bool:
+        """Factorise the curvature if it was just measured; say if that tuned too."""
+        moments = self.point.moments
+        if moments is None:
+            return False
+        factors = factorise(moments.model, self.diagonal())
+        tuning = self.tunings_left > 0
+        if tuning:
+            self.tunings_left -= 1
+            # Uniform predictions say too little for more than a first guess.
+            tune = self.tuner.first_guess if at_zero else self.tuner.update
+            before, self.penalty = (
+                self.penalty,
+                tune(self.penalty, self.point, moments, factors),
+            )
+            # The old directions serve until the penalty changes shape a good deal.
+            if not 1 / 3 < (1 + self.penalty.smoothness) / (1 + before.smoothness) < 3:
+                factors = factorise(moments.model, self.diagonal())
+        self.history.precondition = Preconditioner(
+            moments, factors, self.objective.design, self.diagonal()
+        )
+        return tuning and not at_zero
+
+    def aim(self) -> tuple[np.ndarray, float]:
+        """The quasi-Newton step, and the fall that it promises."""
+        diagonal: np.ndarray = self.diagonal().astype(self.history.dtype)
+        self.history.set_penalty(diagonal)
+        gradient = self.point.gradient + diagonal[:, None] * self.point.theta
+        direction = -self.history.solve(gradient)
+        return direction, -float(np.vdot(gradient, direction)) / 2
+
+    def refresh_is_due(self, age: int, gap: float) -> bool:
+        """Whether to measure the curvature at the next point."""
+        if self.point.moments is not None:
+            self.refresh_age = age + REFRESH_STEPS + age // 4
+            self.refresh_gap = max(REFRESH_SHRINKAGE * gap, 2 * self.enough())
+        settled = self.tunings_left > 0 and gap <= self.refresh_gap
+        return settled or age + 1 >= self.refresh_age
+
+    def advance(self, direction: np.ndarray, gap: float, with_moments: bool) -> None:
+        """Backtrack along `direction` until the loss falls, or else start anew."""
+        point = self.point
+        ceiling = self.value(point) + point.rounding
+        for length in LENGTHS:
+            if gap < 0:  # Rounding has spoilt the direction.
+                break
+            after = self.objective(point.theta + length * direction, with_moments)
+            if self.value(after) <= ceiling - 2e-4 * gap * length:
+                self.history.add(
+                    after.theta - point.theta, after.gradient - point.gradient
+                )
+                self.point = after
+                return
+        self.history.clear()
+        self.point = self.objective(point.theta, with_moments=True)

@@ -1,0 +1,118 @@
+"""Fit the smooth part of the weights first, and the rest once that has settled.
+
+With many labels nearly all the signal lies in a few smooth modes. Tuning and most
+steps happen there, at a fraction of the cost. A few steps on all modes then reach the
+optimum of the whole objective. With many rows, a fit on a sample comes before both.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_lld.distribution._linear.lbfgs.descent import (
+    Request,
+    State,
+    Steps,
+    cold_start,
+    minimise,
+)
+from sklearn_lld.distribution._linear.lbfgs.history import History
+from sklearn_lld.distribution._linear.objective import Objective
+from sklearn_lld.distribution._linear.penalty import Penalty
+
+N_SMOOTH_MODES = 20
+# The first stage's tolerance if it has no tuning to do; the second supplies precision.
+ROUGH_TOL = 3e-5
+# A prime, so that it seldom falls in step with a pattern in the rows.
+SAMPLE_STRIDE = 7
+MIN_SAMPLE, MIN_ROWS_PER_COLUMN = 4096, 16
+SAMPLE_TOL = 1e-4
+
+
+class Solution(NamedTuple):
+    """The result of a fit, which can also start a similar one.
+
+    Attributes
+    ----------
+    stages : ndarray of shape (2, n_modes, 1 + n_axes)
+        The weights after the smooth stage and at the end.
+    penalty : Penalty
+    histories : tuple of History or None
+        What each stage learnt of the curvature.
+    """
+
+    stages: np.ndarray
+    penalty: Penalty
+    histories: tuple[History | None, History | None] = (None, None)
+    n_iter: int = 0
+    converged: bool = False
+    from_user: bool = False
+
+
+def solve(
+    objective: Objective, request: Request, start: Solution | None, steps: Iterable[int]
+) -> Solution:
+    """Minimise the penalised objective, in at most one iteration for each step."""
+    return _solve(objective, request, start, enumerate(steps, 1))
+
+
+def resume(objective: Objective, theta: np.ndarray, penalty: Penalty) -> Solution:
+    """A start at weights that a user's last fit left, whatever its penalties were."""
+    # Tuning hardly moves a penalty that is so extreme that it governs nothing.
+    usual = np.array(cold_start(objective).penalty)
+    penalty = Penalty(*np.clip(penalty, usual / [1e4, 1e2], usual * [1, 1e4]))
+    return Solution(np.array([theta, theta]), penalty, from_user=True)
+
+
+def _solve(
+    objective: Objective, request: Request, start: Solution | None, numbered: Steps
+) -> Solution:
+    if start is None:
+        start = _start_from_sample(objective, request, numbered)
+    n_modes = objective.shape[0]
+    # With nothing to tune, the smooth stage would only lead away from a user's weights.
+    finishing = start is not None and start.from_user and not request.tunes
+    staged = n_modes >= 1.5 * N_SMOOTH_MODES and not finishing
+    n_first = N_SMOOTH_MODES if staged else n_modes
+
+    state, detail, history = None, np.zeros(objective.shape), None
+    if start is not None:
+        theta = start.stages[0, :n_first]
+        state = State(theta, start.penalty, start.histories[0], start.n_iter)
+        detail, history = start.stages[1] - _pad(theta, n_modes), start.histories[1]
+    early = request
+    if staged and not request.tunes:
+        early = request._replace(tol=max(request.tol, ROUGH_TOL))
+    first = last = minimise(objective.smoothest(n_first), early, state, numbered)
+
+    smooth = _pad(first.theta, n_modes)
+    if staged:
+        # Unless the labels look unordered, the rough modes have no say in the tuning.
+        if first.penalty.smoothness * objective.modes.roughness[n_first] > 100:
+            request = Request(*first.penalty, request.tol)
+        state = State(smooth + detail, first.penalty, history, first.n_iter)
+        last = minimise(objective, request, state, numbered)
+    stages, histories = np.array([smooth, last.theta]), (first.history, last.history)
+    return Solution(stages, last.penalty, histories, last.n_iter, last.converged)
+
+
+def _pad(theta: np.ndarray, n_modes: int) -> np.ndarray:
+    """Extend weights on the smoothest modes with zeros."""
+    return np.vstack([theta, np.zeros((n_modes - len(theta), theta.shape[1]))])
+
+
+def _start_from_sample(
+    objective: Objective, request: Request, numbered: Steps
+) -> Solution | None:
+    """If there are many rows, a rough fit on a sample of them."""
+    rows = slice(None, None, SAMPLE_STRIDE)
+    n_sampled = np.count_nonzero(objective.targets.counts[rows])
+    if n_sampled < max(MIN_SAMPLE, MIN_ROWS_PER_COLUMN * objective.shape[1]):
+        return None
+    # The best penalty on a mean loss falls as 1 / n.
+    alpha = request.alpha and request.alpha * SAMPLE_STRIDE
+    rough = request._replace(alpha=alpha, tol=max(request.tol, SAMPLE_TOL))
+    solution = _solve(objective.take(rows), rough, None, numbered)
+    alpha, smoothness = solution.penalty
+    return solution._replace(penalty=Penalty(alpha / SAMPLE_STRIDE, smoothness))

@@ -1,0 +1,98 @@
+"""Second moments of the predictions, which give the curvature and the noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_lld.distribution._linear.penalty import Modes
+
+# How many of the smoothest modes get their exact curvature along the trend.
+N_TREND_MODES = 32
+
+
+class Moments(NamedTuple):
+    """Means over rows, in the basis of modes, with p predicted and P the target.
+
+    Attributes
+    ----------
+    model : ndarray of shape (n_modes, n_modes)
+        Of S = diag(p) - ppᵀ.
+    residual : ndarray of shape (n_modes, n_modes)
+        Of (P - p)(P - p)ᵀ.
+    unexplained : ndarray of shape (n_modes, n_modes)
+        Of the symmetric part of (P - p)Pᵀ.
+    trend : ndarray of shape (1 + n_axes,)
+        The unit direction among the features that moves predictions along the grid;
+        zero if there is none.
+    along_trend : ndarray of shape (2, n_trend_modes, n_trend_modes)
+        Of t·S and t²·S, with t a row's component along `trend`.
+    """
+
+    model: np.ndarray
+    residual: np.ndarray
+    unexplained: np.ndarray
+    trend: np.ndarray
+    along_trend: np.ndarray
+
+
+class MomentSums:
+    """Adds up the `Moments` at `theta` over blocks of rows.
+
+    `constant` is the value of the design's first column.
+    """
+
+    def __init__(
+        self, modes: Modes, frequencies: np.ndarray, theta: np.ndarray, constant: float
+    ) -> None:
+        self._vectors = modes.vectors
+        n_labels, n_modes = modes.vectors.shape
+
+        # The slope of a row's logits, where the labels are, places it on the grid.
+        line = modes.vectors[:, 0]
+        slope = frequencies * (line - frequencies @ line) @ modes.vectors
+        direction = slope @ theta
+        length = float(np.linalg.norm(direction[1:]))
+        length = length if length > 1e-4 * abs(direction[0]) else np.inf
+        self._slope = (slope / length).astype(theta.dtype)
+        self._offset = float(direction[0] * constant / length)
+        self._trend = direction / length
+        self._trend[0] = 0
+
+        self._means = np.zeros((3, n_labels))
+        self._own, self._residual = np.zeros((2, n_modes, n_modes))
+        n_smooth = min(n_modes, N_TREND_MODES)
+        self._trend_products = np.zeros((2, n_smooth, n_smooth))
+
+    def add(
+        self,
+        scores: np.ndarray,
+        mass: np.ndarray,
+        total: np.ndarray,
+        predicted: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+    ) -> None:
+        """Take in a block of rows, which run along the last axis.
+
+        `mass / total` is p by label; the logits `scores`, `predicted` and `targets` are
+        by mode.
+        """
+        t = self._slope @ scores - self._offset
+        share = weights / total
+        self._means += np.array([share, share * t, share * t * t]) @ mass.T
+        # A matrix times its own transpose costs half, so the weights go in as roots.
+        root = np.sqrt(weights)
+        p, residual = predicted * root, (targets - predicted) * root
+        self._own += p @ p.T
+        self._residual += residual @ residual.T
+        tilted = p[:N_TREND_MODES] * t
+        self._trend_products[0] += tilted @ p[:N_TREND_MODES].T
+        self._trend_products[1] += tilted @ tilted.T
+
+    def moments(self, target_products: np.ndarray) -> Moments:
+        """Finish the sums, given the mean of PPᵀ."""
+        model = self._vectors.T * self._means[0] @ self._vectors - self._own
+        unexplained = (target_products - self._own + self._residual) / 2
+        smooth = self._vectors[:, :N_TREND_MODES]
+        along_trend = smooth.T * self._means[1:, None] @ smooth - self._trend_products
+        return Moments(model, self._residual, unexplained, self._trend, along_trend)

@@ -1,0 +1,129 @@
+"""The mean KL divergence from the targets, and its gradient.
+
+Weights `theta` have shape (n_modes, 1 + n_axes): label modes by design columns.
+"""
+
+from copy import copy
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import entr
+
+from sklearn_lld._labels.targets import Targets
+from sklearn_lld.distribution._linear.design import Design
+from sklearn_lld.distribution._linear.moments import Moments, MomentSums
+from sklearn_lld.distribution._linear.penalty import Modes
+from sklearn_lld.distribution._linear.softmax import exponentiate
+
+
+class Point(NamedTuple):
+    """The unpenalised objective at `theta`, and how far rounding may move its loss."""
+
+    theta: np.ndarray
+    loss: float
+    rounding: float
+    gradient: np.ndarray
+    moments: Moments | None
+
+
+class Objective:
+    """The mean of KL(P ‖ p) over rows, a block of rows at a time."""
+
+    def __init__(self, design: Design, targets: Targets, modes: Modes) -> None:
+        self.design, self.targets, self.modes = design, targets, modes
+        self._vectors: np.ndarray = modes.vectors.astype(design.dtype)
+        self._weights: np.ndarray = targets.weights.astype(design.dtype)
+        self._blocks = design.blocks(len(targets.labels))
+
+        # The targets enter the loss and gradient only through these sums.
+        self._entropy = 0.0
+        self._target_products = np.zeros((self.shape[0], self.shape[0]))
+
+        def visit(rows: slice, _: np.ndarray) -> np.ndarray:
+            table, index = targets.table(rows)
+            self._entropy += targets.weights[rows] @ entr(table).sum(axis=1)[index]
+            self._latest_targets = self._by_mode(table, index)
+            weighted = self._latest_targets * self._weights[rows]
+            self._target_products += weighted @ self._latest_targets.T
+            return weighted
+
+        nothing: np.ndarray = np.zeros((0, self.shape[1]), design.dtype)
+        self._target_sums = design.sweep(nothing, visit, self._blocks)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of `theta`."""
+        return len(self.modes.roughness), len(self.design.variances)
+
+    @property
+    def uniform_loss(self) -> float:
+        """The loss at zero."""
+        return float(np.log(len(self.targets.labels)) - self._entropy)
+
+    def smoothest(self, n_modes: int) -> Self:
+        """The objective with the weights of all rougher modes held at zero."""
+        part, keep = copy(self), slice(n_modes)
+        part.modes = Modes(self.modes.vectors[:, keep], self.modes.roughness[keep])
+        part._vectors = self._vectors[:, keep].copy()
+        part._latest_targets = self._latest_targets[keep]
+        part._target_sums = self._target_sums[keep]
+        part._target_products = self._target_products[keep, keep]
+        return part
+
+    def take(self, rows: slice) -> "Objective":
+        """The objective on some of the rows."""
+        y, counts = self.targets.y[rows], self.targets.counts[rows]
+        targets = replace(self.targets, y=y, counts=counts)
+        return Objective(self.design.take(rows), targets, self.modes)
+
+    def in_double_precision(self) -> "Objective":
+        """The same objective, computed in float64."""
+        return Objective(self.design.in_double_precision(), self.targets, self.modes)
+
+    def to_features(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each label's coefficients on X, and its intercept."""
+        return self.design.to_features(self.modes.vectors @ theta)
+
+    def from_features(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        """The inverse of `to_features`."""
+        return self.modes.vectors.T @ self.design.from_features(coef, intercept)
+
+    def __call__(self, theta: np.ndarray, with_moments: bool = False) -> Point:
+        theta = theta.astype(self.design.dtype, copy=False)
+        sums = None
+        if with_moments:
+            constant = np.sqrt(self.design.variances[0])
+            sums = MomentSums(self.modes, self.targets.frequencies, theta, constant)
+        log_partition = 0.0
+
+        def visit(rows: slice, scores: np.ndarray) -> np.ndarray:
+            nonlocal log_partition
+            mass = self._vectors @ scores
+            total, log_total = exponentiate(mass)
+            log_partition += self.targets.weights[rows] @ log_total
+            predicted = self._vectors.T @ mass / total
+            weights = self._weights[rows]
+            if sums is not None:
+                sums.add(scores, mass, total, predicted, self._targets(rows), weights)
+            return predicted * weights
+
+        expected = self.design.sweep(theta, visit, self._blocks)
+        matched = np.vecdot(theta, self._target_sums).sum(dtype=np.float64)
+        return Point(
+            theta,
+            loss=float(log_partition - matched - self._entropy),
+            rounding=4 * float(np.finfo(theta.dtype).eps * log_partition),
+            gradient=expected - self._target_sums,
+            moments=None if sums is None else sums.moments(self._target_products),
+        )
+
+    def _by_mode(self, table: np.ndarray, index: np.ndarray) -> np.ndarray:
+        by_mode = self.modes.vectors.T @ table.T
+        return by_mode.astype(self.design.dtype).take(index, axis=1)
+
+    def _targets(self, rows: slice) -> np.ndarray:
+        """Targets of shape (n_modes, n_rows); made only once if there is one block."""
+        if len(self._blocks) == 1:
+            return self._latest_targets
+        return self._by_mode(*self.targets.table(rows))

@@ -1,0 +1,166 @@
+"""Principal axes of the features, by whichever route their shape allows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+from sklearn_lld._utils.blocks import row_blocks
+
+# The side of the largest matrix that is decomposed whole.
+MAX_EXACT = 3000
+_EPS = np.finfo(np.float64).eps
+
+
+class Spectrum(NamedTuple):
+    """Axes along which the features are uncorrelated.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (n_features,)
+        Zero if the features are not centred.
+    variances : ndarray of shape (n_axes,)
+    axes : ndarray or LinearOperator of shape (n_features, n_axes)
+    scores : ndarray of shape (n_samples, n_axes) or None
+        `(X - mean) @ axes`, where finding the axes gave it for free.
+    """
+
+    mean: np.ndarray
+    variances: np.ndarray
+    axes: Any
+    scores: np.ndarray | None = None
+
+
+def principal_axes(X: Any, weights: np.ndarray, centre: bool) -> Spectrum:
+    """Decompose the covariance of X under row weights that sum to 1."""
+    shift = np.zeros(X.shape[1])
+    if centre and sparse.issparse(X):
+        X, shift = _shift_full_columns(X)
+    mean = _mean(X, weights) if centre else shift
+    if min(X.shape) > MAX_EXACT:
+        spectrum = _leading_axes(X, weights, mean)
+    elif X.shape[0] < X.shape[1]:
+        spectrum = _axes_from_gram(X, weights, mean, centre)
+    else:
+        spectrum = _axes_from_covariance(X, weights, mean)
+    return spectrum._replace(mean=mean + shift)
+
+
+def _shift_full_columns(X: Any) -> tuple[Any, np.ndarray]:
+    """Move columns that have no zeros near to zero, lest their means drown the rest."""
+    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    shift = X[[0]].toarray()[0].astype(np.float64) * full
+    if full.any():
+        X = sparse.csr_array((X.data - shift[X.indices], X.indices, X.indptr), X.shape)
+    return X, shift
+
+
+def _mean(X: Any, weights: np.ndarray) -> np.ndarray:
+    if sparse.issparse(X):
+        return weights @ X
+    # Measured from a row, a constant column's mean is exact and its variance zero.
+    origin = X[weights.argmax()].astype(np.float64)
+    blocks = row_blocks(len(X), X.shape[1], 2**18)
+    return origin + sum(weights[rows] @ (X[rows] - origin) for rows in blocks)
+
+
+def _rounding_variance(X: Any, mean: np.ndarray) -> float:
+    """What rounding can leave behind when sparse data are centred after squaring."""
+    return X.shape[0] * _EPS * float(mean @ mean) if sparse.issparse(X) else 0.0
+
+
+def _eigenpairs(matrix: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """Those that stand clear of rounding error."""
+    values, vectors = np.linalg.eigh(matrix)
+    keep = values > max(16 * _EPS * values[-1], noise)
+    return values[keep], vectors[:, keep]
+
+
+def _axes_from_covariance(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
+    root = np.sqrt(weights)[:, None]
+    if sparse.issparse(X):
+        scaled = X.multiply(root).tocsr()
+        covariance = (scaled.T @ scaled).toarray() - np.outer(mean, mean)
+    else:
+        covariance = np.zeros((X.shape[1], X.shape[1]))
+        for rows in row_blocks(*X.shape):
+            scaled = X[rows] - mean
+            scaled *= root[rows]
+            covariance += scaled.T @ scaled
+    return Spectrum(mean, *_eigenpairs(covariance, _rounding_variance(X, mean)))
+
+
+def _axes_from_gram(
+    X: Any, weights: np.ndarray, mean: np.ndarray, centre: bool
+) -> Spectrum:
+    """With fewer rows than columns, each axis is a combination of the rows."""
+    if sparse.issparse(X):
+        X = X.astype(np.float64, copy=False)
+        overlap = X @ mean
+        gram = (X @ X.T).toarray() - overlap - overlap[:, None] + mean @ mean
+    else:
+        gram = np.zeros((len(X), len(X)))
+        for columns in row_blocks(*X.T.shape):
+            centred = X[:, columns] - mean[columns]
+            gram += centred @ centred.T
+    root = np.sqrt(weights)[:, None]
+    variances, vectors = _eigenpairs(gram * root * root.T, _rounding_variance(X, mean))
+    mixture = root * vectors / np.sqrt(variances)
+    if centre:
+        # Coefficients that sum to zero cancel the mean, so X can stay as it is.
+        mixture -= np.outer(weights, mixture.sum(axis=0))
+    axes = aslinearoperator(X.T) @ aslinearoperator(mixture)
+    return Spectrum(mean, variances, axes, gram @ mixture)
+
+
+def _leading_axes(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
+    """The strongest axes, then one for each column less its part along them.
+
+    Only the first kind are truly uncorrelated. That affects the speed of a fit and its
+    choice of penalties, but not the optimum for given penalties.
+    """
+    n_samples, n_features = X.shape
+    is_sparse = sparse.issparse(X)
+    blocks = [slice(None)] if is_sparse else list(row_blocks(*X.shape))
+
+    def covariance_times(vectors: np.ndarray) -> np.ndarray:
+        product, offset = np.zeros_like(vectors), mean @ vectors
+        for rows in blocks:
+            scores = (X[rows] @ vectors - offset) * weights[rows, None]
+            product += X[rows].T @ scores - np.outer(mean, scores.sum(axis=0))
+        return product
+
+    # Few enough that using them costs less than a product with X.
+    n_entries = X.count_nonzero() if is_sparse else np.count_nonzero(X)
+    rank = int(np.clip(n_entries / n_features / 8, 8, 256))
+    leading = np.random.default_rng(0).standard_normal((n_features, rank))
+    for _ in range(3):
+        leading = np.linalg.qr(covariance_times(leading))[0]
+    noise = _rounding_variance(X, mean)
+    variances, rotation = _eigenpairs(leading.T @ covariance_times(leading), noise)
+    leading, rank = leading @ rotation, len(variances)
+
+    if is_sparse:
+        columns = weights @ X.astype(np.float64).power(2) - mean**2
+    else:
+        columns = sum(weights[rows] @ (X[rows] - mean) ** 2 for rows in blocks)
+    remainder = columns - leading**2 @ variances
+    remainder[remainder <= noise / n_samples] = 0
+
+    def to_features(along: np.ndarray) -> np.ndarray:
+        return along[rank:] + leading @ (along[:rank] - leading.T @ along[rank:])
+
+    def to_axes(vectors: np.ndarray) -> np.ndarray:
+        along = leading.T @ vectors
+        return np.concatenate([along, vectors - leading @ along])
+
+    axes = LinearOperator(
+        (n_features, rank + n_features),
+        matvec=to_features,
+        matmat=to_features,
+        rmatvec=to_axes,
+        rmatmat=to_axes,
+        dtype=np.float64,
+    )
+    return Spectrum(mean, np.concatenate([variances, remainder]), axes)

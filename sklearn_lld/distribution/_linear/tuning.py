@@ -1,0 +1,177 @@
+"""Choose the penalties from the training data, with no cross-validation.
+
+Near the current weights the fit is a set of independent ridge regressions, one for
+each label direction and design column, so tuning costs no pass over the data. Arrays
+with a first axis of 2 hold the plain part of the penalty and then the rough part.
+"""
+
+import numpy as np
+
+from sklearn_lld.distribution._linear.curvature import Factors, along
+from sklearn_lld.distribution._linear.moments import Moments
+from sklearn_lld.distribution._linear.objective import Objective, Point
+from sklearn_lld.distribution._linear.penalty import Penalty
+
+MAX_ALPHA = 1e4
+SMOOTHNESS_RANGE = (1e-4, 1e16)
+MIN_DISPERSION = 1e-6
+N_UPDATES = 8
+# A penalty that governs fewer degrees of freedom than this stops moving.
+NEGLIGIBLE_DOF = 1e-3
+# Far smaller penalties are tried first, and taken if they gain this much deviance.
+LEAPS = np.r_[1, np.logspace(-3, -18, 16)]
+DECISIVE_GAIN = 20
+
+
+def smallest_alpha(objective: Objective) -> float:
+    """Next to no penalty for a typical column, yet enough to keep weights finite."""
+    variances = objective.design.variances[1:]
+    variances = variances[variances > 0]
+    typical = np.exp(np.log(variances).mean()) * len(variances) if len(variances) else 1
+    return 1e-14 * float(typical)
+
+
+class Tuner:
+    """Moves each free penalty towards its best value, by MacKay's updates.
+
+    Each weight has a say in proportion to a power of its shrinkage. Power 0 would
+    maximise the evidence, which a few large weights can sway; power 1 minimises the
+    estimated prediction error, which is unsteady when there are few rows. The plain
+    part guards against overfitting and uses ¼; the rough part uses 1.
+    """
+
+    def __init__(self, objective: Objective, tune_alpha: bool, tune_smoothness: bool):
+        self._modes = objective.modes
+        self._n = objective.targets.counts.sum()
+        self._free = np.array([tune_alpha, tune_smoothness])
+        self._min_alpha = smallest_alpha(objective)
+        self._variances = variances = objective.design.variances
+
+        # Columns of nearly equal variance are pooled, so wide data cost no more.
+        level = np.round(3 * np.log(np.maximum(variances, 1e-20)))
+        pool = np.unique(level, return_inverse=True)[1]
+        self._pooling = (pool[:, None] == np.arange(pool.max() + 1)).astype(float)
+        self._sizes = self._pooling.sum(axis=0)
+        self._pooled_variances = variances @ self._pooling / self._sizes
+
+        self._max_step = np.full(2, np.log(30.0))
+        self._last_step = np.zeros(2)
+
+    def first_guess(
+        self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
+    ) -> Penalty:
+        """At zero, lower alpha by orders of magnitude if that is decisively better.
+
+        An irrelevant column of a large scale gives the updates a false fixed point, at
+        which all other columns are silenced. Small steps would never leave it.
+        """
+        if not self._free[0]:
+            return penalty
+        curvature, signal, noise, _ = self._ridges(penalty, point, moments, factors)
+        features = self._pooling[0] == 0
+        curvature, signal = curvature[:, features], signal[:, features] / noise[0]
+        leaps = LEAPS[:, None, None]
+        inverse = 1 / (curvature + leaps)
+        # The fall in deviance, less twice the degrees of freedom: Mallows' criterion.
+        fall = signal * inverse * (1 + leaps * inverse)
+        gain = np.sum(fall - 2 * curvature * inverse * self._sizes[features], (1, 2))
+        gain[0] += DECISIVE_GAIN
+        alpha = max(penalty.alpha * LEAPS[gain.argmax()], self._min_alpha)
+        return penalty._replace(alpha=float(alpha))
+
+    def update(
+        self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
+    ) -> Penalty:
+        """Return better penalties, given `factors` of the present ones."""
+        step = self._search(*self._ridges(penalty, point, moments, factors))
+        alpha_gain, rough_gain = np.exp(self._pace(step))
+        alpha, smoothness = penalty
+        if self._free[0]:
+            alpha = np.clip(alpha * alpha_gain, self._min_alpha, MAX_ALPHA)
+        if self._free[1]:
+            smoothness *= rough_gain * penalty.alpha / alpha
+            smoothness = np.clip(smoothness, *SMOOTHNESS_RANGE)
+        return Penalty(float(alpha), float(smoothness))
+
+    def _ridges(
+        self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The arguments of `_search`: the regressions that stand in for the fit."""
+        diagonal = penalty.diagonal(self._modes)
+        directions = factors.directions
+        rough = ((diagonal - penalty.alpha) @ directions**2).clip(0, 1) * self._free[1]
+        shares = np.array([1 - rough, rough])
+        curvature = np.outer(factors.strength, self._pooled_variances)
+
+        # What the gradient at zero would be, were the loss quadratic.
+        weights = directions.T @ (diagonal[:, None] * point.theta)
+        pull = np.outer(factors.strength, self._variances) * weights
+        pull -= directions.T @ point.gradient
+        noise = self._dispersions(
+            moments, factors, curvature, shares, penalty.smoothness
+        )
+        return curvature, pull**2 @ self._pooling * self._n, noise, shares
+
+    def _search(
+        self,
+        curvature: np.ndarray,
+        signal: np.ndarray,
+        noise: np.ndarray,
+        shares: np.ndarray,
+    ) -> np.ndarray:
+        """Log factors that match each part's squared weights to its degrees of freedom.
+
+        `shares`, of shape (2, n_modes), splits each direction's penalty between them.
+        """
+        step = np.zeros(2)
+        for _ in range(N_UPDATES):
+            penalty = np.exp(step) @ shares
+            inverse = 1 / (curvature + penalty[:, None])
+            shrinkage = inverse * penalty[:, None]
+            say = np.array([np.sqrt(np.sqrt(shrinkage)), shrinkage]) * inverse
+            dof = np.vecdot(shares / penalty, say * curvature @ self._sizes)
+            size = np.vecdot(shares, np.vecdot(say, signal * inverse)) / noise
+            step += (
+                np.log((dof + NEGLIGIBLE_DOF) / (size + NEGLIGIBLE_DOF)) * self._free
+            )
+            step = np.minimum(np.maximum(step, -self._max_step), self._max_step)
+        return step
+
+    def _pace(self, step: np.ndarray) -> np.ndarray:
+        """Hurry a penalty that creeps one way, and close in on one that turns back."""
+        agreement, self._last_step = step * self._last_step, step
+        self._max_step[agreement < 0] /= 2
+        boost = np.where((agreement > 0) & (np.abs(step) < 0.5), 2, 1)
+        return step * boost
+
+    def _dispersions(
+        self,
+        moments: Moments,
+        factors: Factors,
+        curvature: np.ndarray,
+        shares: np.ndarray,
+        smoothness: float,
+    ) -> np.ndarray:
+        """How noisy the targets are, next to one-hot draws, where each part acts."""
+        # The intercept is all but unpenalised, so it has no say.
+        sizes = self._sizes - self._pooling[0]
+        inverse = 1 / (curvature + 1)
+        left_over = np.maximum(1 - (curvature * inverse) @ sizes / self._n, 1e-3)
+        variances = np.array(
+            [
+                factors.strength,
+                along(factors, moments.unexplained),
+                along(factors, moments.residual) / left_over**2,
+            ]
+        )
+        influence = shares * (inverse @ (sizes * self._pooled_variances))
+        model, marginal, held_out = np.maximum(variances @ influence.T, 1e-100)
+
+        # The marginal-likelihood estimate is steady, and cross-validation is not. A
+        # higher figure from it is a sign of interpolation, and only nudges the plain
+        # part. A lower one is taken, but less so by the plain part as smoothing takes
+        # over, since it then alone restrains the straight-line mode.
+        ratio = np.clip(held_out / marginal, 0.5, 1e6)
+        bending = smoothness * self._modes.roughness[:2].sum()
+        trust = np.where(ratio < 1, [1 / (1 + bending) ** 2, 1], [0.1, 0])
+        return np.clip(marginal * ratio**trust / model, MIN_DISPERSION, 1)
