@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.identities import identity_means
 from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.validation import (
     atomic_fit,
@@ -31,7 +32,6 @@ from sklearn_lld._utils.validation import (
 from sklearn_lld.capacity._gaussian.bound import VolumeRatio, log10_bound
 from sklearn_lld.capacity._gaussian.matching import cllr, most_likely, paired_log_ratios
 from sklearn_lld.capacity._gaussian.model import Model, fit_model
-from sklearn_lld.capacity._gaussian.scatter import identity_means
 
 
 class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):

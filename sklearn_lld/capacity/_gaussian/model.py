@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import eigh, lapack
 
 from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.identities import identity_means
 from sklearn_lld.capacity._gaussian.bound import (
     MAX_LOAD,
     VolumeRatio,
@@ -14,7 +15,6 @@ from sklearn_lld.capacity._gaussian.bound import (
 )
 from sklearn_lld.capacity._gaussian.scatter import (
     Scatter,
-    identity_means,
     measure_scatter,
     remeasure_along,
 )

@@ -1,12 +1,10 @@
 """Sums over the rows of each identity, in blocks and in double precision."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.identities import add_by_identity, cache_blocks
 
 
 class Scatter(NamedTuple):
@@ -32,16 +30,6 @@ class Scatter(NamedTuple):
         return float(np.mean(1 / self.counts))
 
 
-def identity_means(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """Mean row of each identity, (n_identities, d); `ids` runs from 0 without gaps."""
-    counts = np.bincount(ids)
-    order = np.argsort(ids)
-    sums = np.zeros((len(counts), X.shape[1]))
-    for rows in _blocks(X):
-        _add_by_identity(sums, X[order[rows]], ids[order[rows]])
-    return sums / counts[:, None]
-
-
 def measure_scatter(X: np.ndarray, ids: np.ndarray) -> Scatter:
     """Measure rows X, (n, d), in one pass; `ids`, (n,), runs from 0 without gaps."""
     counts = np.bincount(ids)
@@ -51,16 +39,16 @@ def measure_scatter(X: np.ndarray, ids: np.ndarray) -> Scatter:
     origin = X[0].astype(np.float64)
     means = np.zeros((len(counts), X.shape[1]))
     within = np.zeros((X.shape[1], X.shape[1]))
-    for rows in _blocks(X):
+    for rows in cache_blocks(X):
         block = X[order[rows]].astype(np.float64, copy=False)
         block -= origin
         within += block.T @ block
-        _add_by_identity(means, block, ids[order[rows]])
+        add_by_identity(means, block, ids[order[rows]])
 
     means /= counts[:, None]
     center = means.mean(axis=0)
     between = np.zeros_like(within)
-    for rows in _blocks(means):
+    for rows in cache_blocks(means):
         block = means[rows] * np.sqrt(counts[rows, None])
         within -= block.T @ block
         block = means[rows] - center
@@ -84,21 +72,8 @@ def remeasure_along(
     rows first, so that it has a column of its own, keeps them.
     """
     within = np.zeros((basis.shape[1], basis.shape[1]))
-    for rows in _blocks(X):
+    for rows in cache_blocks(X):
         block = (X[rows] - scatter.means[ids[rows]]) @ basis
         within += block.T @ block
     means = (scatter.means - scatter.center) @ basis
     return means.T @ means / scatter.between_dof, within / max(scatter.within_dof, 1)
-
-
-def _blocks(X: np.ndarray) -> Iterator[slice]:
-    """Rows that fit in the cache, but enough to make a (d, d) update worth its cost."""
-    return row_blocks(len(X), min(X.shape[1], 128), 2**17)
-
-
-def _add_by_identity(sums: np.ndarray, block: np.ndarray, ids: np.ndarray) -> None:
-    """Add each row of `block` to its identity's row of `sums`; `ids` is sorted."""
-    first, stop = ids[0], ids[-1] + 1
-    starts = np.searchsorted(ids, np.arange(first, stop + 1))
-    members = csr_array((np.ones(len(ids)), np.arange(len(ids)), starts))
-    sums[first:stop] += members @ block

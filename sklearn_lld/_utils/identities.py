@@ -1,0 +1,263 @@
+"""Rows that belong to identities: their means, their copies, and signs of bad data.
+
+X is finite and of shape (n, d). `ids`, (n,), runs from 0 without gaps.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sklearn_lld._utils.blocks import row_blocks
+
+# Rows or pairs that set a typical size to within a few percent.
+SAMPLE = 1024
+# Rows searched for a repeated one: what they miss is under 1 in 5,000 of the data.
+SEARCHED = 2**14
+# A wild value lies this many median deviations out (27 Gaussian standard deviations)
+# and GAP times as far as any sound one: heavy tails thin out with no such gap.
+WILD, GAP = 40, 4
+# Fewer rows of one identity cannot show that their spread is the population's.
+MIN_CATCH_ALL = 20
+
+
+def identity_means(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Mean row of each identity, (n_identities, d), in double precision."""
+    counts = np.bincount(ids)
+    order = np.argsort(ids)
+    sums = np.zeros((len(counts), X.shape[1]))
+    for rows in cache_blocks(X):
+        add_by_identity(sums, X[order[rows]], ids[order[rows]])
+    return sums / counts[:, None]
+
+
+def cache_blocks(X: np.ndarray) -> Iterator[slice]:
+    """Rows that fit in the cache, but enough to make a (d, d) update worth its cost."""
+    return row_blocks(len(X), min(X.shape[1], 128), 2**17)
+
+
+def add_by_identity(sums: np.ndarray, block: np.ndarray, ids: np.ndarray) -> None:
+    """Add each row of `block` to its identity's row of `sums`; `ids` is sorted."""
+    first, stop = ids[0], ids[-1] + 1
+    starts = np.searchsorted(ids, np.arange(first, stop + 1))
+    members = csr_array((np.ones(len(ids)), np.arange(len(ids)), starts))
+    sums[first:stop] += members @ block
+
+
+def distinct_rows(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Mask, (n,), that keeps the first of the copies of a row within one identity.
+
+    Short or quiet discrete codes repeat by chance, though no more often than they
+    differ in just one column. They are all kept, and so are rows without any noise.
+    """
+    keep = np.ones(len(X), dtype=bool)
+    # A few columns, which cost one read of memory a row, clear most real embeddings.
+    if np.diff(np.sort(_hash_rows(X[:, :4], ids))).all():
+        return keep
+    hashes = _hash_rows(X, ids)
+    first = np.unique(hashes, return_index=True)[1]
+    a, b = (first[rows] for rows in _mated_pairs(ids[first]))
+    if not len(a):
+        return keep
+    counts = np.bincount(ids)
+    near_misses = np.mean((X[a] != X[b]).sum(axis=1) == 1) * counts @ (counts - 1) / 2
+    if len(X) - len(first) > 2 * near_misses:  # Twice, for the error of the sample.
+        keep[:] = False
+        keep[first] = True
+    return keep
+
+
+def check_embeddings(X: np.ndarray, names: np.ndarray, ids: np.ndarray) -> None:
+    """Refuse wild values, placeholder rows, and a name that stands for many people.
+
+    `names`, (n_identities,), are the identities as the user knows them.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        _refuse_wild_values(X, ids)
+        _refuse_placeholders(X, ids)
+        _refuse_catch_all(X, names, ids)
+
+
+def refuse_packed_bits(X: np.ndarray, ids: np.ndarray | None = None) -> None:
+    """Refuse bytes that each hold eight bits of a binary code, as from `np.packbits`.
+
+    A flipped bit moves a byte by a power of two, so between rows of one identity such
+    steps stand out, while quantised numbers move by any amount. Without `ids`, bytes
+    that are spread evenly over all 256 values count as packed too.
+    """
+    sample = _sample(X).astype(np.float64)
+    if (sample % 1).any() or not 128 <= sample.max() - sample.min() < 256:
+        return
+    a, b = _mated_pairs(np.arange(len(X)) // 2 if ids is None else ids)
+    steps = np.abs(X[a].astype(np.float64) - X[b]).clip(max=255).astype(np.intp)
+    counts = np.bincount(steps.ravel(), minlength=256)
+    powers = np.array([16, 32, 64, 128])
+    beside = (counts[powers - 1] + counts[powers + 1]).sum() / 2
+    # Half as common again, and five standard deviations of the count beyond that.
+    packed = counts[1] and counts[powers].sum() > 1.5 * beside + 5 * np.sqrt(beside + 1)
+    if ids is None:
+        levels = np.histogram(sample, 16)[0]
+        packed = packed or 2 * levels.min() > levels.max()
+    if packed:
+        raise ValueError(
+            "X looks like binary codes packed into bytes, whose values are no "
+            'coordinates. Pass metric="hamming" where there is a metric, or unpack '
+            "them with np.unpackbits(X, axis=1)."
+        )
+
+
+def _refuse_wild_values(X: np.ndarray, ids: np.ndarray) -> None:
+    sample = _sample(X).astype(np.float64)
+    center = np.median(sample, axis=0)
+    # Zeros are left out and small columns raised, for the sake of sparse features.
+    deviations = np.sort(np.abs(sample - center), axis=0)
+    middle = len(sample) - 1 - np.count_nonzero(deviations, axis=0) // 2
+    scale = deviations[middle, np.arange(X.shape[1])]
+    if not scale.any():
+        return
+    scale = np.maximum(scale, np.median(scale[scale > 0]))
+    reach = np.maximum(X.max(axis=0) - center, center - X.min(axis=0)) / scale
+    if reach.max() < WILD:
+        return
+
+    blocks = (np.abs(X[rows] - center) / scale for rows in cache_blocks(X))
+    sizes = np.concatenate([block.max(axis=1) for block in blocks])
+    upper = np.sort(sizes)[(len(X) - 1) // 2 :]
+    beyond_gap = upper[1:][upper[1:] > np.maximum(WILD, GAP * upper[:-1])]
+    wild = sizes >= beyond_gap.min(initial=np.inf)
+    # Many rows that make up whole identities are a distant part of the population.
+    if wild.any() and (wild.mean() < 0.05 or np.isin(ids[~wild], ids[wild]).any()):
+        row = sizes.argmax()
+        column = np.argmax(np.abs(X[row] - center) / scale)
+        raise ValueError(
+            f"X has values far beyond all others in {_name_rows(wild)}: X[{row}, "
+            f"{column}] is {X[row, column]:.3g}, in a column of about "
+            f"{center[column]:.3g} ± {scale[column]:.3g}. Correct or drop these rows."
+        )
+
+
+def _refuse_placeholders(X: np.ndarray, ids: np.ndarray) -> None:
+    """Refuse rows of zeros, and any one row that unrelated identities share."""
+    searched = _sample(np.arange(len(X)), SEARCHED)
+    hashes = _hash_rows(X[searched], np.zeros(len(searched), dtype=np.intp))
+    _, first, codes = np.unique(hashes, return_index=True, return_inverse=True)
+    owners = np.bincount(np.unique(codes * len(X) + ids[searched]) // len(X))
+    # Two identities may share a row by a wrong label. A few of the commonest will do.
+    suspects = [X[searched[first[i]]] for i in np.argsort(-owners)[:5] if owners[i] > 2]
+    if X.shape[1] > 3 and not X[searched].any(axis=1).all():
+        suspects.append(np.zeros(X.shape[1]))
+
+    for suspect in suspects:
+        equal = np.concatenate(
+            [(X[rows] == suspect).all(axis=1) for rows in cache_blocks(X)]
+        )
+        others = np.flatnonzero(~equal)
+        if not len(others):
+            return
+        # Discrete codes and sparse features repeat by chance.
+        if np.mean(X[_sample(others)] == suspect, axis=0).prod() * len(X) ** 2 > 1e-3:
+            continue
+        if not suspect.any() or _are_unrelated(X, ids, others, ids[equal]):
+            what = "one and the same row for unrelated identities"
+            raise ValueError(
+                f"X has {what if suspect.any() else 'only zeros'} in "
+                f"{_name_rows(equal)}, as when an extractor fails. Drop these rows."
+            )
+
+
+def _are_unrelated(
+    X: np.ndarray, ids: np.ndarray, rows: np.ndarray, group: np.ndarray
+) -> bool:
+    """Whether the identities in `group` differ as strangers do, judged on `rows`."""
+    members = rows[np.isin(ids[rows], group)]
+    members = _sample(members[np.unique(ids[members], return_index=True)[1]])
+    a, b = (rows[pair] for pair in _mated_pairs(ids[rows]))
+    if len(members) < 2 or len(a) < 2:
+        return False
+    weights, mated, strangers = _typical_distances(X, a, b)
+    among = _distances(X, members, np.roll(members, 1), weights)
+    return bool(np.median(among) > (np.median(mated) + strangers) / 2)
+
+
+def _refuse_catch_all(X: np.ndarray, names: np.ndarray, ids: np.ndarray) -> None:
+    """Refuse an unusually large identity whose rows differ as strangers do."""
+    counts = np.bincount(ids)
+    # Under 1 in 500 rows hardly count; it also limits the number of suspects.
+    least = max(MIN_CATCH_ALL, 2 * np.median(counts), len(X) / 500)
+    suspects = np.flatnonzero(counts >= least)
+    if not len(suspects):
+        return
+    a, b = _mated_pairs(ids)
+    if len(a) < 5:  # Too few identities to say what is typical.
+        return
+    weights, mated, strangers = _typical_distances(X, a, b)
+    typical, upper_quartile = np.quantile(mated, [0.5, 0.75])
+    for suspect in suspects[np.argsort(-counts[suspects])]:
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(ids == suspect))
+        n_pairs = min(len(rows) // 2, SAMPLE)
+        own = _distances(X, rows[:n_pairs], rows[-n_pairs:], weights)
+        # A sign test at four standard errors, which heavy tails do not upset.
+        wider = np.mean(own > upper_quartile) > 0.25 + np.sqrt(
+            3 / n_pairs + 3 / len(mated)
+        )
+        if wider and np.median(own) > 0.2 * typical + 0.8 * strangers:
+            name = names[suspect : suspect + 1].tolist()[0]
+            raise ValueError(
+                f"The {counts[suspect]} rows of identity {name!r} differ as much as "
+                "those of different identities, so it looks like a catch-all for "
+                "unknown or junk rows. Drop them, or give each its own identity."
+            )
+
+
+def _typical_distances(
+    X: np.ndarray, a: np.ndarray, b: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Column weights that even out the noise of mated pairs of rows `a` and `b`.
+
+    Also the squared distances of those pairs, and the median one between strangers.
+    """
+    noise = np.mean((X[a].astype(np.float64) - X[b]) ** 2, axis=0)
+    weights = np.divide(1, noise, out=np.zeros_like(noise), where=noise > 0)
+    mated = _distances(X, a, b, weights)
+    if mated.any():  # Copies say nothing of the noise.
+        mated = mated[mated != 0]
+    return weights, mated, float(np.median(_distances(X, a, np.roll(b, 1), weights)))
+
+
+def _distances(
+    X: np.ndarray, a: np.ndarray, b: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    return (X[a].astype(np.float64) - X[b]) ** 2 @ weights
+
+
+def _mated_pairs(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first and last row of some identities that have several, in random order."""
+    counts = np.bincount(ids)
+    first, last = np.full(len(counts), len(ids)), np.zeros(len(counts), dtype=np.intp)
+    np.minimum.at(first, ids, np.arange(len(ids)))
+    np.maximum.at(last, ids, np.arange(len(ids)))
+    chosen = np.random.default_rng(0).permutation(np.flatnonzero(counts > 1))[:SAMPLE]
+    return first[chosen], last[chosen]
+
+
+def _hash_rows(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """A 64-bit multilinear hash of each row and its identity, (n,)."""
+    rng = np.random.default_rng(0)
+    factors = rng.integers(2**64, size=2 * X.shape[1] + 1, dtype=np.uint64)
+    hashes = ids.astype(np.uint64) * factors[0]
+    for rows in cache_blocks(X):
+        block = np.add(X[rows], 0.0, dtype=np.float64, order="C")  # -0.0 becomes 0.0.
+        hashes[rows] += block.view(np.uint32) @ factors[1:]
+    return hashes
+
+
+def _sample(rows: np.ndarray, size: int = SAMPLE) -> np.ndarray:
+    if len(rows) <= size:
+        return rows
+    return rows[np.random.default_rng(0).choice(len(rows), size, replace=False)]
+
+
+def _name_rows(mask: np.ndarray) -> str:
+    rows = np.flatnonzero(mask).tolist()
+    more = f" and {len(rows) - 10} more" if len(rows) > 10 else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:10]))}{more}"

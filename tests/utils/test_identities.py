@@ -1,0 +1,146 @@
+"""Dirty rows are dropped or named, and sound data of many shapes pass."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import rankdata
+
+from sklearn_lld._utils.identities import (
+    check_embeddings,
+    distinct_rows,
+    identity_means,
+    refuse_packed_bits,
+)
+from sklearn_lld.datasets import make_identities
+
+PEOPLE = make_identities(300, 4, 16, noise=0.5, random_state=0)
+X, Y = PEOPLE.data, PEOPLE.target
+
+
+def check(X, y):
+    check_embeddings(X, *np.unique(y, return_inverse=True))
+
+
+def draw(d=16, rows=4, seed=0, **shape):
+    people = make_identities(300, rows, d, random_state=seed, **shape)
+    return people.data, people.target
+
+
+def test_identity_means_match_pandas():
+    order = np.random.default_rng(0).permutation(len(X))
+    expected = pd.DataFrame(X).groupby(Y).mean()
+    assert_allclose(identity_means(X[order], Y[order]), expected)
+
+
+@given(st.integers(0, 99), st.sampled_from(["f8", "f4", "f2", "i1", "?"]))
+def test_distinct_rows_match_pandas(seed, dtype):
+    rng = np.random.default_rng(seed)
+    rows, ids = draw(96, seed=seed)
+    rows = rows > 0 if dtype == "?" else (rows * 20).astype(dtype)
+    rows[4] = rows[0]  # Under another identity, so no copy.
+    picks = rng.permutation(np.r_[0:1200, rng.integers(1200, size=seed * 20)])
+    copies = pd.DataFrame(np.c_[rows, ids][picks]).duplicated()
+    assert_array_equal(distinct_rows(rows[picks], ids[picks]), ~copies)
+
+
+@pytest.mark.parametrize("rows", [2, 10])
+@pytest.mark.parametrize(
+    ("bits", "noise"), [(4, 0.5), (16, 0.02), (16, 0.2), (24, 0.3)]
+)
+def test_codes_that_repeat_by_chance_are_kept(bits, noise, rows):
+    values, ids = draw(bits, rows, noise=noise)
+    assert pd.DataFrame(np.c_[values > 0, ids]).duplicated().any()
+    assert distinct_rows(values > 0, ids).all()
+
+
+def test_rows_without_noise_are_kept():
+    assert distinct_rows(PEOPLE.centers[Y], Y).all()
+
+
+@pytest.mark.parametrize("value", [1e300, 1e20, -9999, 99])
+@pytest.mark.parametrize("cells", [(7, 3), ([7, 500], 3), 7, slice(7, None, 5)])
+def test_wild_values_are_named(value, cells):
+    dirty = X.copy()
+    dirty[cells] = value
+    with pytest.raises(ValueError, match=r"far beyond all others in rows? 7\b"):
+        check(dirty, Y)
+
+
+@pytest.mark.parametrize("step", [3, 50, 300])
+@pytest.mark.parametrize("row", [0, -1, X.mean(axis=0), X[0] * 0.9])
+def test_placeholder_rows_are_named(row, step):
+    dirty = X.copy()
+    dirty[5::step] = row
+    with pytest.raises(ValueError, match=f"rows 5, {5 + step}, .*extractor"):
+        check(dirty, Y)
+
+
+def test_one_row_of_zeros_is_named():
+    with pytest.raises(ValueError, match="only zeros in row 1200,"):
+        check(np.r_[X, np.zeros((1, 16))], np.r_[Y, 0])
+
+
+@pytest.mark.parametrize("n_merged", [10, 100, 250])
+@pytest.mark.parametrize(
+    "shape", [{}, {"tail_dof": 3}, {"d": 40, "n_informative": 8}, {"noise": 1}]
+)
+def test_a_catch_all_is_named(n_merged, shape):
+    rows, ids = draw(**shape)
+    with pytest.raises(ValueError, match=f"{4 * n_merged} rows of identity 'Bob'"):
+        check(rows, np.where(ids < n_merged, "Bob", ids.astype(str)))
+
+
+LONG_TAIL = 2 + 400 // np.arange(1, 301)
+SOUND = {
+    "one large identity": lambda seed: draw(16, np.r_[1200, [4] * 299], seed),
+    "many sizes": lambda seed: draw(8, LONG_TAIL, seed, tail_dof=3),
+    "no signal": lambda seed: draw(2, LONG_TAIL, seed, n_informative=0),
+    "heavy tails": lambda seed: draw(32, 4, seed, tail_dof=3),
+    "short codes": lambda seed: (draw(8, 4, seed)[0] > 0, Y),
+    "sparse": lambda seed: (np.maximum(draw(32, 4, seed)[0] - 2, 0), Y),
+    "log-normal": lambda seed: (np.exp(draw(16, 4, seed)[0]), Y),
+    "units": lambda seed: (draw(16, 4, seed)[0] * np.geomspace(1e-9, 1e9, 16), Y),
+    "two populations": lambda seed: (draw(16, 4, seed)[0] + 1e3 * (Y < 60)[:, None], Y),
+}
+
+
+@pytest.mark.parametrize("kind", SOUND)
+def test_sound_data_pass(kind):
+    for seed in range(10):
+        assert check(*SOUND[kind](seed)) is None
+
+
+@pytest.mark.parametrize("name", ["lfw_dlib", "verses"])
+def test_real_data_pass(name, load_npz):
+    data = load_npz(name)
+    for rows in (slice(None), data["identity"] < 1000):
+        assert check(data["X"][rows], data["identity"][rows]) is None
+        assert refuse_packed_bits(data["X"][rows]) is None
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+@pytest.mark.parametrize(("bits", "threshold"), [(16, 0), (64, 0), (256, 1)])
+def test_packed_bits_are_refused(bits, threshold, with_ids):
+    order = np.random.default_rng(0).permutation(len(Y))
+    packed = np.packbits(draw(bits)[0] > threshold, axis=1)[order]
+    for codes in (packed, packed - 128.0):
+        with pytest.raises(ValueError, match='metric="hamming"'):
+            refuse_packed_bits(codes, Y[order] if with_ids else None)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        X * 30 + 128,
+        X * 100 + 128,
+        X * 60,
+        np.round(X * 2) * 16 + 128,
+        (X > 0) * 255,
+        rankdata(X, axis=0) / len(X) * 255,
+    ],
+)
+def test_quantised_numbers_pass(levels):
+    assert refuse_packed_bits(levels.clip(0, 255).astype(np.uint8), Y) is None
