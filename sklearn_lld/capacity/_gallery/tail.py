@@ -20,7 +20,7 @@ from sklearn_lld.capacity._gallery.trials import TIE
 THINNING = 2.5
 # and the last, whose slope is extrapolated, about this many from each full gallery.
 LAST_PIECE = 10
-# The rates at which new impostors beat a trial's mate are kept as a histogram on these.
+# Bins for the rate of new rivals: 5% apart, and down to where 1e12 newcomers hold none.
 LOG_RATES = np.linspace(-45, 1, 921)
 # A draw is a quantile, so that it means the same under every fit.
 QUANTILES = (np.arange(64) + 0.5) / 64
@@ -29,16 +29,7 @@ QUANTILES = (np.arange(64) + 0.5) / 64
 class ImpostorTail:
     """The tail model of a set of trials, to be fitted under any weighting of them.
 
-    Parameters
-    ----------
-    mates : ndarray of shape (n_trials,)
-        Squared distance to the mate.
-    nearest : ndarray of shape (n_trials, n_nearest)
-        Squared distances to the nearest impostors, ascending.
-    n_identities : int
-        Size of the trials' galleries.
-    rng : Generator
-        Source of the draws that stand in for integrals.
+    `mates`, (n_trials,), and `nearest`, (n_trials, n_nearest), are squared distances.
     """
 
     def __init__(
@@ -61,7 +52,7 @@ class ImpostorTail:
         self.n_depths = depths.shape[1]
 
         knots = _knots(depths, n_identities)
-        depths = _pull_in(depths, knots[-1])
+        depths = _winsorize(depths, knots[-1])
         self.exposure = _time_in_pieces(depths, knots).sum(axis=1)
         self.events = -np.diff((depths[..., None] >= knots).sum(axis=1), append=0)
         self.covariates = _standardize(np.log([nearest[:, -1], mates]).T)
@@ -160,7 +151,7 @@ def _knots(depths: np.ndarray, n_identities: int) -> np.ndarray:
     return np.append(0, knots[wide][1:] * (1 - 1e-9))
 
 
-def _pull_in(depths: np.ndarray, knot: float) -> np.ndarray:
+def _winsorize(depths: np.ndarray, knot: float) -> np.ndarray:
     """Make the slope of the last piece rest on the median of its depths, not the mean.
 
     A few mislabelled rows, far deeper than any stranger, would otherwise flatten it.
@@ -177,6 +168,6 @@ def _time_in_pieces(depths: np.ndarray, knots: np.ndarray) -> np.ndarray:
 
 
 def _standardize(columns: np.ndarray) -> np.ndarray:
-    """Scale by the quartiles, and pull in far values such as a mate's exact copy."""
+    """Scale by the quartiles, and clip far values such as a mate's exact copy."""
     low, middle, high = np.quantile(columns, [0.25, 0.5, 0.75], axis=0)
     return np.clip((columns - middle) / np.maximum(high - low, 1e-6), -4, 4)

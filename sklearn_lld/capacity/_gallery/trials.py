@@ -73,16 +73,9 @@ def run_trials(
 ) -> tuple[np.ndarray, Trials]:
     """Compare every probe with every row of X, which is sorted by identity.
 
-    Returns
-    -------
-    rivals : ndarray of shape (n_weightings, n_identities)
-        The probability that 0, 1, ... impostors are as near as the mate, exact over
-        all galleries, under each row of `weights`, (n_weightings, n_identities), which
-        holds the weight of one pair of each identity.
-    trials : Trials
-        Each pair in `n_galleries` random galleries.
+    Returns the exact distribution of the number of rivals, (n_weightings,
+    n_identities), under each row of `weights`, and each pair in random galleries.
     """
-    X = _to_unit_scale(X)
     squares = np.vecdot(X, X)
     starts = counts.cumsum() - counts
     ids = np.repeat(np.arange(len(counts)), counts)
@@ -129,14 +122,6 @@ def measured_accuracy(rivals: np.ndarray, size: int) -> np.ndarray:
     others = np.arange(rivals.shape[1] - 1, 0, -1)
     all_absent = np.cumprod(np.maximum(1 - (size - 1) / others, 0))
     return np.clip(rivals[:, 0] + rivals[:, 1:] @ all_absent, 0, 1)
-
-
-def _to_unit_scale(X: np.ndarray) -> np.ndarray:
-    """Centre and scale by medians, lest one huge row make all the others tie."""
-    X = X - np.median(X, axis=0)
-    sizes = np.hypot.reduce(X, axis=1, initial=0)
-    typical = np.median(sizes[sizes > 0]) if sizes.any() else 1
-    return X.clip(-1e100 * float(typical), 1e100 * float(typical)) / typical
 
 
 def _lattice_step(X: np.ndarray) -> float:
