@@ -17,7 +17,8 @@ from sklearn.metrics.pairwise import cosine_distances
 from sklearn.pipeline import make_pipeline
 
 from sklearn_lld import GaussianCapacityEstimator, MDSProjector, UncertaintyStudent
-from sklearn_lld.neural._modules import import_weights, student_network
+from sklearn_lld.neural._student.network import student_network
+from sklearn_lld.neural._training.layers import import_weights
 
 
 def peak_megabytes():

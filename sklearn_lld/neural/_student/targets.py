@@ -4,12 +4,13 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import check_consistent_length
 
-from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.identities import identity_means
 from sklearn_lld._utils.validation import check_numbers, encode_ids
-from sklearn_lld.neural._linear import as_double, location_and_scale, standardize
+from sklearn_lld.neural._training import arrays
 
 # In fewer dimensions, rows are neighbours by chance. Among more rows, the search is
 # slow, and training sees each row too seldom to memorise it.
@@ -33,12 +34,28 @@ class Targets(NamedTuple):
         return self.within / (np.bincount(self.groups)[self.groups, None] - 1)
 
 
-def holds_identities(y: Any) -> bool:
+def fit_targets(X: np.ndarray, y: Any, groups: Any) -> Targets:
+    """The targets to fit, in the groups to hold out whole."""
+    if _holds_identities(y):
+        targets = identity_targets(X, y)
+    else:
+        targets = teacher_targets(y, len(X))
+        groups = _neighbor_groups(targets.y) if groups is None else groups
+        _, ids = encode_ids(groups, "groups")
+        check_consistent_length(X, ids)
+        targets = targets._replace(groups=_number_by_appearance(ids))
+    if not targets.groups.any():
+        raise ValueError(
+            "Only one class of rows can be used: it takes two groups, or two "
+            "identities with several rows each, to hold one out."
+        )
+    return targets
+
+
+def _holds_identities(y: Any) -> bool:
     """Whether y is 1-d, or a single column of integers or strings."""
     if y is None:
-        raise ValueError(
-            "UncertaintyStudent requires y to be passed, but the target y is None."
-        )
+        raise ValueError("This requires y to be passed, but the target y is None.")
     values = np.asarray(y)
     if values.ndim != 2 or values.shape[1] != 1:
         return values.ndim < 2
@@ -57,15 +74,6 @@ def teacher_targets(y: Any, n_samples: int, n_outputs: int | None = None) -> Tar
     return Targets(rows, y, rows)
 
 
-def teacher_groups(y: np.ndarray, groups: Any) -> np.ndarray:
-    """The groups, (n,), to hold out whole: those given, or else a guess from y."""
-    if groups is None:
-        return _number_by_appearance(_neighbor_groups(y))
-    _, ids = encode_ids(groups, "groups")
-    _check_length(ids, "groups", len(y))
-    return _number_by_appearance(ids)
-
-
 def identity_targets(X: np.ndarray, y: Any) -> Targets:
     """The centre of each row's identity without it; rows that are alone get none."""
     if X.ndim != 2:
@@ -79,7 +87,7 @@ def identity_targets(X: np.ndarray, y: Any) -> Targets:
             "Unknown label type: a 1-d y is read as identities, but holds non-integer "
             "numbers. For one continuous target, pass y.reshape(-1, 1)."
         )
-    _check_length(ids, "y", len(X))
+    check_consistent_length(X, ids)
     rows = np.flatnonzero(np.bincount(ids)[ids] > 1)
     if not len(rows):
         raise ValueError(
@@ -89,9 +97,8 @@ def identity_targets(X: np.ndarray, y: Any) -> Targets:
         )
     ids = _number_by_appearance(ids[rows])
     counts = np.bincount(ids)[:, None]
-    X = as_double(X[rows])
-    members = csr_array((np.ones(len(X)), (ids, np.arange(len(X)))))
-    means = (members @ X / counts)[ids]
+    X = arrays.as_double(X[rows])
+    means = identity_means(X, ids)[ids]
     deviations = X - means
     within = np.einsum("ij,ij->j", deviations, deviations) / (len(X) - len(counts))
     return Targets(rows, means - deviations / (counts[ids] - 1), ids, within)
@@ -105,13 +112,8 @@ def _neighbor_groups(y: np.ndarray) -> np.ndarray:
     rows = np.arange(len(y))
     if y.shape[1] < MIN_NEIGHBOR_DIMENSIONS or len(y) > MAX_NEIGHBOR_ROWS:
         return rows
-    y = standardize(y, *location_and_scale(y, "y"))
-    half_norms, nearest = (y**2).sum(axis=1) / 2, np.empty_like(rows)
-    for block in row_blocks(len(y), len(y)):
-        closeness = y[block] @ y.T - half_norms
-        np.fill_diagonal(closeness[:, block], -np.inf)
-        nearest[block] = closeness.argmax(axis=1)
-    ties = csr_array((np.ones(len(y)), (rows, nearest)), shape=(len(y), len(y)))
+    y = arrays.standardize(y, *arrays.location_and_scale(y, "y"))
+    ties = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(y).kneighbors_graph()
     groups = connected_components(ties, directed=False)[1]
     # A large group is a class or a hub, and too much to hold out at once.
     return np.where(np.bincount(groups)[groups] > len(y) / 20, -1 - rows, groups)
@@ -121,8 +123,3 @@ def _number_by_appearance(ids: np.ndarray) -> np.ndarray:
     """Renumber from 0 in an order that is the same for integers and strings."""
     _, first_rows, codes = np.unique(ids, return_index=True, return_inverse=True)
     return first_rows.argsort().argsort()[codes]
-
-
-def _check_length(ids: np.ndarray, name: str, n_samples: int) -> None:
-    if len(ids) != n_samples:
-        raise ValueError(f"X has {n_samples} rows but {name} has {len(ids)}.")

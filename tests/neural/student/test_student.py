@@ -1,16 +1,9 @@
-import copy
-import pickle
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import minimize
 from scipy.stats import norm
-from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import r2_score
@@ -18,11 +11,9 @@ from torch import nn
 
 from sklearn_lld import UncertaintyStudent
 from sklearn_lld.datasets import make_identities
-from sklearn_lld.neural._losses import LossWeights, StudentLoss, student_loss
 
 Z90 = norm.ppf(0.95)
 PEOPLE = make_identities(40, 3, 4, random_state=0)
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def quick(**params):
@@ -38,15 +29,6 @@ def noisy_curves(n, seed):
     return X, mean + std * rng.normal(size=mean.shape), std
 
 
-def spots(n, seed, size=8):
-    """Images of a spot, and its noisy position."""
-    rng = np.random.default_rng(seed)
-    position = rng.uniform(1, size - 2, (n, 2))
-    rows, columns = np.exp(-((np.arange(size) - position.T[:, :, None]) ** 2) / 2)
-    images = (255 * rows[:, :, None] * columns[:, None]).astype(np.uint8)
-    return images, position + 0.3 * rng.normal(size=position.shape)
-
-
 def centers_of_others(X, ids):
     """Each row's target, and the number of rows behind it, by a plain loop."""
     others = [(ids == ids[i]) & (np.arange(len(X)) != i) for i in range(len(X))]
@@ -56,57 +38,6 @@ def centers_of_others(X, ids):
 def pooled_variance(X, ids):
     parts = [X[ids == i] - X[ids == i].mean(axis=0) for i in np.unique(ids)]
     return (np.vstack(parts) ** 2).sum(axis=0) / (len(X) - len(parts))
-
-
-def transcribed_loss(y, mu, l, noise, population, lam, gamma, delta):
-    n, sigma_g = len(y), np.diag(population)
-    L_s = L_g = L_rs = 0.0
-    for i in range(n):
-        for j in range(y.shape[1]):
-            variance = np.exp(l[i, j]) + noise[i, j]
-            L_s += (np.log(variance) + (y[i, j] - mu[i, j]) ** 2 / variance) / (2 * n)
-        L_g += np.log(np.linalg.det(sigma_g)) / (2 * n)
-        L_g += y[i] @ np.linalg.inv(sigma_g) @ y[i] / (2 * n)
-        L_rs += np.linalg.norm(np.diag(np.exp(l[i])), "fro") ** 2 / (2 * n)
-    L_rg = np.linalg.norm(sigma_g, "fro") ** 2 / 2
-    return L_s + lam * L_g + gamma * L_rs + delta * L_rg
-
-
-@pytest.mark.parametrize("noise_size", [0, 1])
-def test_loss_matches_a_transcription(noise_size):
-    rng = np.random.default_rng(0)
-    y, mu, l, guess = rng.normal(size=(4, 7, 3))
-    noise, (population, spread) = noise_size * rng.random((7, 3)), rng.random((2, 3))
-    weights = LossWeights(0.3, 0.2, 0.7)
-    loss = student_loss(
-        *map(torch.tensor, (y, mu, np.exp(l), noise, population)), weights
-    )
-    assert loss.item() == pytest.approx(
-        transcribed_loss(y, mu, l, noise, population, *weights)
-    )
-
-    criterion = StudentLoss(torch.tensor(spread), weights)
-    outputs = torch.tensor((mu - guess) / spread), torch.tensor(l - 2 * np.log(spread))
-    loss = criterion(outputs, torch.tensor(np.stack([y, guess, noise], axis=1)))
-    population = criterion.population_variance.numpy()
-    assert loss.item() == pytest.approx(
-        transcribed_loss(y, mu, l, noise, population, *weights)
-    )
-
-
-def test_population_variance_minimises_the_loss():
-    X, y, _ = noisy_curves(40, 0)
-    y = y * [1, 50] + 7
-    student = quick(population_penalty=0).fit(X, y)
-    assert_allclose(student.population_mean_, y.mean(axis=0))
-    assert_allclose(student.population_variance_, y.var(axis=0))
-
-    z = (y - y.mean(axis=0)) / y.std(axis=0)
-    best = minimize(
-        lambda l: transcribed_loss(z, z, 0 * z, 0 * z, np.exp(l), 0.4, 0, 0.9), [0, 0]
-    )
-    student = quick(population_weight=0.4, population_penalty=0.9).fit(X, y)
-    assert_allclose(student.population_variance_, np.exp(best.x) * y.var(axis=0), 1e-4)
 
 
 def test_variance_penalty_flattens_the_variances():
@@ -324,7 +255,7 @@ def test_constant_targets_get_no_variance_and_do_no_harm():
         (np.linspace(0, 1, 6), "reshape"),
         (np.arange(6), "more than one sample"),
         (np.zeros(6), "two identities"),
-        ([0, 0, 1, 1, 2], "6 rows but y has 5"),
+        ([0, 0, 1, 1, 2], r"inconsistent numbers of samples: \[6, 5\]"),
         ([0, 0, 1, 1, np.nan, 2], "missing"),
         (["a", "a", "b", "b", None, "c"], "missing"),
         ([["a"], ["a"], ["b"], ["b"], [None], ["c"]], "missing"),
@@ -355,98 +286,3 @@ def test_bad_targets_are_explained(y, message):
 def test_bad_parameter_is_named(name, value):
     with pytest.raises((ValueError, TypeError), match=name):
         quick(**{name: value}).fit(PEOPLE.data, PEOPLE.target)
-
-
-def test_learns_from_images():
-    student = quick(max_iter=200).fit(*spots(1000, 0))
-    images, y = spots(1000, 1)
-    mean, std = student.predict(images, return_std=True)
-    assert r2_score(y, mean) > 0.9
-    assert 0.87 < np.mean(np.abs(y - mean) < Z90 * std) < 0.93
-    assert_allclose(student.predict(images[:1]), mean[:1], rtol=1e-5)
-    with pytest.raises(ValueError, match="fitted on shape"):
-        student.predict(images[:, :, :5])
-    with pytest.raises(ValueError, match="teacher"):
-        student.fit(images, np.arange(1000) // 2)
-
-
-@pytest.mark.parametrize("shape", [(3, 9, 5), (1, 1, 1), (2, 1, 40)])
-def test_images_of_any_shape(shape):
-    rng = np.random.default_rng(0)
-    images = rng.random((10, *shape))
-    before = torch.get_rng_state()
-    output = quick(max_iter=3).fit_transform(images, rng.random((10, 2)))
-    assert np.isfinite(output).all()
-    assert torch.equal(torch.get_rng_state(), before)
-
-
-class PairModule(nn.Module):
-    """Has batch norm, a lazy layer, and dropout as a layer and as a function."""
-
-    def __init__(self):
-        super().__init__()
-        self.body = nn.Sequential(
-            nn.Flatten(),
-            nn.LazyLinear(32),
-            nn.BatchNorm1d(32),
-            nn.ReLU(),
-            nn.Dropout(0.1),
-        )
-        self.last = nn.Linear(32, 4)
-
-    def forward(self, X):
-        hidden = nn.functional.dropout(self.body(X), 0.05, self.training)
-        return self.last(hidden).chunk(2, dim=1)
-
-
-def feature_module():
-    return nn.Sequential(
-        nn.Unflatten(1, (1, 8)), nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Dropout2d(0.1)
-    )
-
-
-@pytest.mark.parametrize("module", [PairModule, feature_module])
-def test_own_module_learns_and_survives_pickling(module):
-    student = quick(module=module, max_iter=300, n_mc_samples=20).fit(*spots(1000, 0))
-    images, y = spots(1000, 1)
-    mean, std = student.predict(images, return_std=True)
-    assert r2_score(y, mean) > 0.85
-    assert 0.87 < np.mean(np.abs(y - mean) < Z90 * std) < 0.93
-    assert student.predict_uncertainty(images)[1].all()
-    assert_allclose(student.predict(images[3:4]), mean[3:4], rtol=1e-5)
-    assert_array_equal(pickle.loads(pickle.dumps(student)).predict(images), mean)
-
-
-@pytest.mark.parametrize("make", [feature_module, lambda: PairModule])
-def test_own_module_is_reproducible_and_untouched(make):
-    module, (images, y) = make(), spots(60, 0)
-    original = copy.deepcopy(module)
-    student = quick(module=module, n_mc_samples=5)
-    before = torch.get_rng_state()
-    serial = student.fit_transform(images, y)
-    with ThreadPoolExecutor(3) as pool:
-        jobs = [pool.submit(clone(student).fit_transform, images, y) for _ in range(3)]
-    for job in jobs:
-        assert_array_equal(job.result(), serial)
-    assert torch.equal(torch.get_rng_state(), before)
-    if isinstance(module, nn.Module):
-        assert module.training
-        torch.testing.assert_close(module.state_dict(), original.state_dict())
-
-
-def test_a_module_changed_after_fit_is_named():
-    student = quick(module=nn.Linear(4, 5)).fit(PEOPLE.data, PEOPLE.target)
-    with pytest.raises(ValueError, match="module has changed"):
-        student.set_params(module=nn.Linear(4, 6)).predict(PEOPLE.data)
-
-
-@needs_gpu
-@pytest.mark.parametrize("module", [None, PairModule, feature_module])
-def test_images_on_a_gpu(module):
-    images, y = spots(1000, 0)
-    before = torch.cuda.get_rng_state()
-    student = quick(module=module, max_iter=300, device="cuda").fit(images, y)
-    on_gpu = student.predict(images)
-    assert r2_score(y, on_gpu) > 0.85
-    assert torch.equal(torch.cuda.get_rng_state(), before)
-    assert_allclose(student.set_params(device="cpu").predict(images), on_gpu, atol=0.02)

@@ -1,75 +1,25 @@
-"""A network that gives each embedding a mean and a variance."""
+"""The student's public interface."""
 
-from contextlib import AbstractContextManager, nullcontext
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_scalar
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
-from torch.utils.data import TensorDataset
 
-from sklearn_lld._utils.blocks import row_blocks
-from sklearn_lld._utils.saving import SavedModelMixin
-from sklearn_lld._utils.validation import (
-    atomic_fit,
-    check_features,
-    check_option,
-    check_real,
-    check_weights,
-    private_rng,
-)
-from sklearn_lld.neural._base import (
-    DTYPES,
-    check_output,
-    inference_options,
-    make_trainer,
-)
-from sklearn_lld.neural._calibration import (
-    covering_factors,
-    noise_matching_factors,
-    widening_factor,
-)
-from sklearn_lld.neural._linear import location_and_scale, ridge_start, standardize
-from sklearn_lld.neural._losses import (
-    LossWeights,
-    StudentLoss,
-    best_population_variance,
-)
-from sklearn_lld.neural._modules import (
-    check_hidden_sizes,
-    export_weights,
-    import_weights,
-    student_network,
-)
-from sklearn_lld.neural._monte_carlo import DropoutPasses, Moments, Spread
-from sklearn_lld.neural._runtime import (
-    borrowed_generators,
-    draw_seed,
-    limited_threads,
-)
-from sklearn_lld.neural._targets import (
-    Targets,
-    holds_identities,
+from sklearn_lld._utils.validation import atomic_fit, check_features, check_weights
+from sklearn_lld.neural._student.base import BaseStudent
+from sklearn_lld.neural._student.monte_carlo import Spread
+from sklearn_lld.neural._student.targets import (
+    fit_targets,
     identity_targets,
-    teacher_groups,
     teacher_targets,
 )
-from sklearn_lld.neural._training import Split, Trainer, split_groups
-
-# The smallest error, relative to a target's spread, that single precision resolves.
-MIN_SPREAD = 1e-6
-# This many independent values measure a coverage of 90% to within 0.7 points.
-CALIBRATION_VALUES = 2000
+from sklearn_lld.neural._training.arrays import DTYPES
 
 
-class UncertaintyStudent(
-    SavedModelMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
-):  # type: ignore[call-arg]
+class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Predict a Gaussian, with honest variances, for each input's embedding.
 
     The shape of y decides what is learned. With y of shape (n_samples, n_outputs), a
@@ -247,37 +197,8 @@ class UncertaintyStudent(
         self : UncertaintyStudent
             The fitted student.
         """
-        trainer = make_trainer(self, torch.optim.AdamW)
-        check_scalar(self.n_mc_samples, "n_mc_samples", Integral, min_val=1)
         data = self._check_inputs(X, reset=True, ensure_min_samples=2)
-        if holds_identities(y):
-            targets = identity_targets(data, y)
-            data = data[targets.rows]
-        else:
-            targets = teacher_targets(y, len(data))
-            targets = targets._replace(groups=teacher_groups(targets.y, groups))
-
-        if not targets.groups.any():
-            raise ValueError(
-                "Only one class of rows can be used: it takes two groups, or two "
-                "identities with several rows each, to hold one out."
-            )
-
-        rng = private_rng(self.random_state)
-        split = split_groups(targets.groups, self._fraction(targets.y.size), rng)
-        self.within_variance_ = targets.within
-        self.input_mean_, self.input_scale_ = location_and_scale(data, "X")
-        self.population_mean_, self.target_scale_ = location_and_scale(targets.y, "y")
-        self.architecture_: dict[str, Any] = {
-            "input_shape": data.shape[1:],
-            "n_outputs": targets.y.shape[1],
-            "hidden_sizes": self._hidden_sizes(data),
-            "dropout": check_real(self.dropout, "dropout", 0, 1, closed="left"),
-            "seed": draw_seed(rng),
-        }
-        with limited_threads(self.n_threads), self._seeded(trainer.device):
-            self._train(data, targets, split, trainer, rng)
-        self._calibrate(data, targets, split.held_out)
+        self._fit(data, fit_targets(data, y, groups))
         return self
 
     def predict(
@@ -377,7 +298,7 @@ class UncertaintyStudent(
         data = self._check_new(X)
         weights = check_weights(sample_weight, len(data))
         if self.within_variance_ is None:
-            targets = teacher_targets(y, len(data), n_outputs=len(self.target_scale_))
+            targets = teacher_targets(y, len(data), len(self.target_scale_))
         else:
             targets = identity_targets(data, y)._replace(within=self.within_variance_)
         if not weights[targets.rows].any():
@@ -390,18 +311,7 @@ class UncertaintyStudent(
         return -0.5 * float(np.average(losses, weights=weights[targets.rows]))
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Do nothing: `transform` gives three axes, which no data frame holds.
-
-        Parameters
-        ----------
-        transform : str, default=None
-            Ignored, so that a Pipeline can set its other steps.
-
-        Returns
-        -------
-        self : UncertaintyStudent
-            The student.
-        """
+        """Do nothing, since no data frame holds the three axes of `transform`."""
         return self
 
     def _check_inputs(self, X: ArrayLike, **options: Any) -> np.ndarray:
@@ -424,134 +334,6 @@ class UncertaintyStudent(
                 f"was fitted on shape {expected}."
             )
         return data
-
-    def _seeded(self, device: torch.device) -> AbstractContextManager[None]:
-        if self.module is None:
-            return nullcontext()
-        return borrowed_generators(self.architecture_["seed"], device)
-
-    def _loss_weights(self) -> LossWeights:
-        return LossWeights(
-            check_real(
-                self.population_weight, "population_weight", 0, closed="neither"
-            ),
-            check_real(self.variance_penalty, "variance_penalty", low=0),
-            check_real(self.population_penalty, "population_penalty", low=0),
-        )
-
-    def _fraction(self, n_values: int) -> float:
-        name, value = "validation_fraction", self.validation_fraction
-        if not isinstance(value, str):
-            return check_real(value, name, 0, 1, closed="neither")
-        check_option(value, name, ("auto",))
-        return min(max(CALIBRATION_VALUES / n_values, 0.1), 0.3)
-
-    def _hidden_sizes(self, X: np.ndarray) -> tuple[int, ...]:
-        if self.hidden_layer_sizes is None:
-            return (128, 128) if self.module is None and X.ndim == 2 else (128,)
-        return check_hidden_sizes(self.hidden_layer_sizes)
-
-    def _weight_decay(self) -> float:
-        if not isinstance(self.weight_decay, str):
-            return check_real(self.weight_decay, "weight_decay", low=0)
-        check_option(self.weight_decay, "weight_decay", ("auto",))
-        return 2.0 if self.module is None and self.coef_ is None else 0.01
-
-    def _standardized(self, X: np.ndarray) -> Tensor:
-        return torch.from_numpy(standardize(X, self.input_mean_, self.input_scale_))
-
-    def _train(
-        self,
-        X: np.ndarray,
-        targets: Targets,
-        split: Split,
-        trainer: Trainer,
-        rng: np.random.Generator,
-    ) -> None:
-        """Fit a ridge model to rows, and then the network to what that leaves."""
-        weights = self._loss_weights()
-        scale = self.target_scale_
-        if not scale.any():
-            raise ValueError("The targets are constant, so there is nothing to learn.")
-        self.population_variance_ = best_population_variance(weights) * scale**2
-        inputs = torch.empty(X.shape, dtype=torch.float32)
-        for rows in row_blocks(len(X), X[0].size):
-            inputs[rows] = self._standardized(X[rows])
-        y = torch.from_numpy(standardize(targets.y, self.population_mean_, scale))
-        noise = torch.from_numpy(standardize(targets.noise, 0 * scale, scale**2))
-
-        self.coef_, guess = None, torch.zeros_like(y)
-        if X.ndim == 2:
-            coef = ridge_start(inputs, y, *split, paired=targets.within is not None)
-            self.coef_, guess = coef.T.numpy().copy(), inputs.double() @ coef
-        # The targets' own noise is not the network's to explain, but is only estimated.
-        errors = (y - guess)[split.train].square().mean(0)
-        errors = torch.maximum(errors - noise.mean(0), errors / 100)
-        spread = errors.sqrt().clamp(min=MIN_SPREAD) * torch.from_numpy(scale > 0)
-        self.residual_scale_ = spread.numpy().copy()
-
-        network = student_network(self.module, **self.architecture_)
-        self.n_iter_, self.loss_curve_ = trainer.train(
-            network,
-            StudentLoss(spread.float(), weights),
-            TensorDataset(inputs, torch.stack([y, guess, noise], dim=1).float()),
-            split,
-            rng,
-            weight_decay=self._weight_decay(),
-        )
-        self.weights_ = export_weights(network)
-
-    def _calibrate(self, X: np.ndarray, targets: Targets, held_out: np.ndarray) -> None:
-        varies = self.target_scale_ > 0
-        self.calibration_ = np.ones(len(varies))
-        if targets.within is not None:
-            mean, aleatoric, epistemic = self._moments(X, "diag")
-            self.calibration_[varies] = noise_matching_factors(
-                (X - mean)[:, varies],
-                (aleatoric + epistemic)[:, varies],
-                targets.groups,
-                targets.within[varies],
-            )
-        mean, aleatoric, epistemic = self._moments(X[held_out], "diag")
-        errors = (targets.y[held_out] - mean)[:, varies]
-        variance = (aleatoric + epistemic)[:, varies]
-        noise = targets.noise[held_out][:, varies]
-        if targets.within is None:
-            self.calibration_[varies] = covering_factors(errors, variance, noise)
-        else:
-            count = len(np.unique(targets.groups[held_out]))
-            self.calibration_ *= widening_factor(errors, variance, noise, count)
-
-    def _moments(self, X: np.ndarray, spread: Spread) -> Moments:
-        """Calibrated moments of the dropout passes, in the units of the targets."""
-        check_scalar(self.n_mc_samples, "n_mc_samples", Integral, min_val=1)
-        dense = self.module is None and X.ndim == 2
-        options = inference_options(self.device, double=dense)
-        n, m = len(X), len(self.target_scale_)
-        shape = (n, m, m) if spread == "full" else (n, m)
-        mean, aleatoric, epistemic = np.empty((n, m)), np.empty((n, m)), np.empty(shape)
-        with limited_threads(self.n_threads), self._seeded(options["device"]):
-            network = student_network(self.module, **self.architecture_)
-            import_weights(network, self.weights_)
-            passes = DropoutPasses(
-                network.to(**options),
-                self._standardized(X[:1]).to(**options),
-                self.n_mc_samples,
-                self.architecture_["seed"],
-            )
-            for rows in row_blocks(n, max(X[0].size, epistemic[0].size, 128), 2**17):
-                inputs = self._standardized(X[rows])
-                block = passes(inputs.to(**options, copy=True), spread)
-                mean[rows], aleatoric[rows], epistemic[rows] = block
-                mean[rows] *= self.residual_scale_
-                if self.coef_ is not None:
-                    mean[rows] += (inputs @ torch.tensor(self.coef_).T).numpy()
-
-        unit = self.target_scale_ * self.residual_scale_ * np.sqrt(self.calibration_)
-        aleatoric *= unit**2
-        epistemic *= np.outer(unit, unit) if spread == "full" else unit**2
-        mean = mean * self.target_scale_ + self.population_mean_
-        return Moments(*map(check_output, (mean, aleatoric, epistemic)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

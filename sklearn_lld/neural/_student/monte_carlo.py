@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from sklearn_lld._utils.blocks import row_blocks
-from sklearn_lld.neural._modules import GaussianHead
+from sklearn_lld.neural._student.network import GaussianHead
 
 Spread = Literal["none", "diag", "full"]
 
@@ -69,7 +69,7 @@ class DropoutPasses:
         self.random = nn.Sequential(*layers[count:])
         self.n_passes = n_passes if len(self.random) else 1
         self.seed = seed
-        self.head = None
+        self.head: Any = None
         if len(self.random) == 1 and isinstance(layers[-1], GaussianHead):
             self.head = layers[-1]
             self.mask_mean, self.mask_covariance = self._mask_moments(self.head)
@@ -77,12 +77,8 @@ class DropoutPasses:
     @torch.no_grad()
     def __call__(self, X: Tensor, spread: Spread) -> Moments:
         """With `spread` "none", the epistemic part may be left at zero."""
-        features = self.fixed(X)
-        if self.head is None:
-            moments = self._run_passes(features, spread)
-        else:
-            moments = self._push_through(self.head, features, spread)
-        return Moments(*(part.numpy() for part in moments))
+        run = self._run_passes if self.head is None else self._propagate
+        return Moments(*(part.numpy() for part in run(self.fixed(X), spread)))
 
     def _run_passes(self, features: Any, spread: Spread) -> tuple[Tensor, ...]:
         """Welford's running moments, one pass at a time."""
@@ -96,7 +92,8 @@ class DropoutPasses:
             sample, log_variance = map(_on_host, outputs)
             step = sample - mean
             mean = mean + step / count
-            scatter = scatter + _products(step, step, spread) * (1 - 1 / count)
+            products = step[:, :, None] * step[:, None] if spread == "full" else step**2
+            scatter = scatter + products * (1 - 1 / count)
             aleatoric = aleatoric + log_variance.exp()
         return mean, aleatoric / self.n_passes, scatter / self.n_passes
 
@@ -113,13 +110,12 @@ class DropoutPasses:
         mean = total / self.n_passes
         return mean, products / self.n_passes - mean.outer(mean)
 
-    def _push_through(
-        self, head: GaussianHead, features: Tensor, spread: Spread
-    ) -> tuple[Tensor, ...]:
+    def _propagate(self, features: Tensor, spread: Spread) -> tuple[Tensor, ...]:
         """The same moments as `_run_passes`, at a cost that no pass adds to.
 
         The mean is linear in the mask, so its moments follow from the mask's.
         """
+        head = self.head
         aleatoric = _on_host(head(features)[1]).exp()
         features, weights = _on_host(features), _on_host(head.mean.weight)
         mean = (features * self.mask_mean) @ weights.T + _on_host(head.mean.bias)
@@ -139,10 +135,6 @@ class DropoutPasses:
 def _draw_masks(rng: np.random.Generator, shape: Any, rate: float) -> np.ndarray:
     # NumPy's generator gives the same masks on every device.
     return np.asarray((rng.random(shape) >= rate) / (1 - rate or 1))
-
-
-def _products(a: Tensor, b: Tensor, spread: Spread) -> Tensor:
-    return a[:, :, None] * b[:, None] if spread == "full" else a * b
 
 
 def _on_host(values: Tensor) -> Tensor:

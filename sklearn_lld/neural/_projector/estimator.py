@@ -1,5 +1,7 @@
 """Multidimensional scaling by a network, so that it applies to new rows."""
 
+import copy
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -25,26 +27,14 @@ from sklearn_lld._utils.validation import (
     check_real,
     private_rng,
 )
-from sklearn_lld.neural._base import (
-    DTYPES,
-    check_output,
-    inference_options,
-    make_trainer,
-)
-from sklearn_lld.neural._linear import as_double, location_and_scale, scaled_pca
-from sklearn_lld.neural._losses import StressLoss, stress
-from sklearn_lld.neural._modules import (
-    ProjectorNetwork,
-    check_hidden_sizes,
-    export_weights,
-    import_weights,
-)
-from sklearn_lld.neural._runtime import draw_seed, limited_threads
-from sklearn_lld.neural._training import MAX_HELD_OUT, Split, split_groups
+from sklearn_lld.neural._projector.network import ProjectorNetwork
+from sklearn_lld.neural._projector.stress import StressLoss, stress
+from sklearn_lld.neural._training import arrays, layers, runtime
+from sklearn_lld.neural._training.batches import MAX_HELD_OUT, Split, split_groups
+from sklearn_lld.neural._training.trainer import check_training_parameters, train
 
-MAX_STRESS_ROWS = 10_000
-# Fewer held-out rows than these cannot tell a good map from a bad one.
-MIN_HELD_OUT = 5
+MAX_STRESS_ROWS = 10_000  # Their 50 million pairs fix the stress to about 1%.
+MIN_HELD_OUT = 5  # Fewer rows cannot tell a good map from a bad one.
 
 
 class MDSProjector(
@@ -183,49 +173,47 @@ class MDSProjector(
         self : MDSProjector
             The fitted projector.
         """
-        trainer = make_trainer(self, torch.optim.Adam)
+        check_training_parameters(self)
         check_option(self.metric, "metric", ("cosine", "euclidean"))
-        check_scalar(self.n_components, "n_components", Integral, min_val=1)
         alpha = check_real(self.alpha, "alpha", low=0)
         fraction = check_real(
             self.validation_fraction, "validation_fraction", 0, 1, closed="left"
         )
         self.metric_ = self.metric
         data = self._check_rows(X, reset=True, ensure_min_samples=2)
-        if self.n_components > data.shape[1]:
-            raise ValueError(
-                f"n_components={self.n_components} must not exceed "
-                f"n_features={data.shape[1]}."
-            )
+        n, d = data.shape
+        check_scalar(self.n_components, "n_components", Integral, min_val=1)
+        if (k := int(self.n_components)) > d:
+            raise ValueError(f"n_components={k} must not exceed n_features={d}.")
         self.architecture_: dict[str, Any] = {
-            "n_features": data.shape[1],
-            "n_components": int(self.n_components),
-            "hidden_sizes": check_hidden_sizes(self.hidden_layer_sizes),
+            "n_features": d,
+            "n_components": k,
+            "hidden_sizes": layers.check_hidden_sizes(self.hidden_layer_sizes),
         }
 
         rng = private_rng(self.random_state)
-        rows = self._fit_scaling(data, self.max_iter * self.batch_size, rng)
+        rows = self._fit_scaling(_sample(data, self.max_iter * self.batch_size, rng))
         order = rng.permutation(len(rows))
         if fraction * len(rows) >= MIN_HELD_OUT:
             split = split_groups(order, min(fraction, 1 - 3 / len(rows)), rng)
         else:
             split = Split(order, order[:MAX_HELD_OUT])
-        n_pairs = len(data) * (len(data) - 1) / 2
-        with limited_threads(self.n_threads):
-            network = ProjectorNetwork(**self.architecture_, seed=draw_seed(rng))
-            network.start_at(
-                scaled_pca(rows, split.train, self.n_components, self.metric)
+        decay = 4 * alpha / (n * (n - 1))
+        optimizer = partial(self.optimizer or torch.optim.Adam, weight_decay=decay)
+        with runtime.torch_state(self.n_threads):
+            seed = int(rng.integers(2**31 - 1))
+            start = ProjectorNetwork(**self.architecture_, seed=seed)
+            sample = rows[split.train[: arrays.MAX_LINEAR_ROWS]]
+            start.start_at_pca(sample.double(), self.metric)
+            network, loss = copy.deepcopy(start), StressLoss(self.metric)
+            pairs = TensorDataset(rows, rows)
+            self.n_iter_, self.loss_curve_ = train(
+                self, network, loss, pairs, split, rng, optimizer
             )
-            self.n_iter_, self.loss_curve_ = trainer.train(
-                network,
-                StressLoss(self.metric),
-                TensorDataset(rows, rows),
-                split,
-                rng,
-                weight_decay=2 * alpha / n_pairs,
-                start_competes=True,
-            )
-        self.weights_ = export_weights(network)
+            # Where PCA is exact, training can only add noise.
+            sample = rows[split.held_out[:1000]]
+            best = min(start, network.cpu(), key=lambda f: loss(f(sample), sample))
+        self.weights_ = layers.export_weights(best)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -260,9 +248,9 @@ class MDSProjector(
         """
         check_is_fitted(self, "weights_")
         data = self._check_rows(X, reset=False, ensure_min_samples=2)
-        data = as_double(data[_sample(len(data), MAX_STRESS_ROWS, private_rng(0))])
+        data = arrays.as_double(_sample(data, MAX_STRESS_ROWS, private_rng(0)))
         points = self._project(data) / self._distance_unit
-        with limited_threads(self.n_threads):
+        with runtime.torch_state(self.n_threads):
             return stress(self._to_tensor(data), torch.from_numpy(points), self.metric_)
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
@@ -283,7 +271,7 @@ class MDSProjector(
         return -self.stress(X)
 
     def _check_rows(self, X: ArrayLike, **options: Any) -> np.ndarray:
-        data = check_features(self, X, dtype=DTYPES, **options)
+        data = check_features(self, X, dtype=arrays.DTYPES, **options)
         if self.metric_ == "cosine" and not (nonzero := data.any(axis=1)).all():
             raise ValueError(
                 f"Row {nonzero.argmin()} of X is all zeros, so it has no cosine "
@@ -291,20 +279,16 @@ class MDSProjector(
             )
         return data
 
-    def _fit_scaling(
-        self, X: np.ndarray, n_rows: int, rng: np.random.Generator
-    ) -> Tensor:
-        """Set `mean_` and `scale_` from at most `n_rows` rows; return these, scaled."""
-        sample = self._as_compared(X[_sample(len(X), n_rows, rng)])
-        self.mean_, deviations = location_and_scale(sample, "X")
+    def _fit_scaling(self, X: np.ndarray) -> Tensor:
+        """Set `mean_` and `scale_`, and return X scaled."""
+        X = self._as_compared(X)
+        self.mean_, deviations = arrays.location_and_scale(X, "X")
         self.scale_ = float(np.linalg.norm(deviations)) or 1.0
-        sample -= self.mean_
-        sample /= self.scale_
-        return torch.from_numpy(sample).float()
+        return torch.from_numpy(X - self.mean_).div_(self.scale_).float()
 
     def _as_compared(self, X: np.ndarray) -> np.ndarray:
         """Rows in float64; under the cosine metric, of unit length."""
-        X = as_double(X)
+        X = arrays.as_double(X)
         if self.metric_ == "cosine":
             X = X / np.abs(X).max(axis=1, keepdims=True)  # Squares could overflow.
             X /= np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
@@ -314,17 +298,16 @@ class MDSProjector(
         return torch.from_numpy((self._as_compared(X) - self.mean_) / self.scale_)
 
     def _project(self, X: np.ndarray) -> np.ndarray:
-        options = inference_options(self.device)
+        options = runtime.inference_options(self.device)
         network = ProjectorNetwork(**self.architecture_, seed=0)
-        import_weights(network, self.weights_)
-        network.to(**options)
+        layers.import_weights(network, self.weights_).to(**options)
         dtype = np.float32 if X.dtype == np.float32 else np.float64
         points = np.empty((len(X), self._n_features_out), dtype=dtype)
         width = X.shape[1] + sum(self.architecture_["hidden_sizes"])
-        with limited_threads(self.n_threads), torch.no_grad():
+        with runtime.torch_state(self.n_threads), torch.no_grad():
             for rows in row_blocks(len(X), width, 2**17):
                 block = network(self._to_tensor(X[rows]).to(**options)).cpu().numpy()
-                points[rows] = check_output(block * self._distance_unit)
+                points[rows] = arrays.check_output(block * self._distance_unit)
         return points
 
     @property
@@ -342,6 +325,6 @@ class MDSProjector(
         return tags
 
 
-def _sample(n_rows: int, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Indices of at most `size` rows, sorted so that a memmap is read in order."""
-    return np.sort(rng.choice(n_rows, min(n_rows, size), replace=False))
+def _sample(X: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `size` rows, in their order, which suits a memmap."""
+    return X[np.sort(rng.choice(len(X), min(len(X), size), replace=False))]

@@ -6,8 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 from torch import nn
 
-from sklearn_lld.neural._modules import student_network
-from sklearn_lld.neural._monte_carlo import DropoutPasses
+from sklearn_lld.neural._student.monte_carlo import DropoutPasses
+from sklearn_lld.neural._student.network import student_network
 
 X = torch.tensor(np.random.default_rng(0).normal(size=(7, 4)))
 

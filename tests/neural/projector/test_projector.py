@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from sklearn_lld import MDSProjector
-from sklearn_lld.neural._losses import StressLoss
+from sklearn_lld.neural._projector.stress import StressLoss
 
 METRICS = ["cosine", "euclidean"]
 

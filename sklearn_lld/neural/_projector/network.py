@@ -1,0 +1,55 @@
+"""The projector's network."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from sklearn_lld.neural._projector.stress import source_distances
+from sklearn_lld.neural._training.arrays import principal_axes
+from sklearn_lld.neural._training.layers import Linear, dense_layers, soft_clip
+
+MAX_LOG_GAIN = 2.0  # Keeps the gain finite far from the training rows.
+OUTPUT_DIVISOR = 8  # Adam moves all weights equally far: too far for the last layers.
+SCALE_ROWS = 500  # Their pairs are plenty to fit a single factor.
+
+
+class ProjectorNetwork(nn.Module):
+    """A linear map, corrected by a small network and then stretched by a gain.
+
+    A linear map loses more of some rows' length than of others'. The gain sees both
+    lengths and puts it back, which a plain network is slow to learn. Correction and
+    gain start at nothing.
+    """
+
+    def __init__(
+        self, n_features: int, n_components: int, hidden_sizes: Sequence[int], seed: int
+    ) -> None:
+        super().__init__()
+        generator = torch.Generator().manual_seed(seed)
+        sizes = [n_features + 2, *hidden_sizes]
+        self.linear = Linear(n_features, n_components, bias=False)
+        self.hidden = nn.Sequential(*dense_layers(sizes, generator))
+        self.correction = Linear(sizes[-1], n_components + 1)
+        self.gain = nn.Parameter(torch.zeros(2, dtype=torch.float32))
+
+    def start_at_pca(self, X: Tensor, metric: str) -> None:
+        """Make the untrained network the best-scaled PCA of centred X, (n, d)."""
+        k = self.linear.out_features
+        axes = principal_axes(X)[1][:, :k]
+        axes = nn.functional.pad(axes, (0, k - axes.shape[1]))
+        X = X[:SCALE_ROWS]
+        wanted, found = source_distances(X, X, metric), torch.cdist(X @ axes, X @ axes)
+        scale = ((wanted * found).sum() / found.square().sum()).nan_to_num(1.0)
+        self.linear.load_state_dict({"weight": axes.T * scale * OUTPUT_DIVISOR})
+
+    def forward(self, X: Tensor) -> Tensor:
+        """Map rows, (n, d), of mean squared length 1 to points, (n, k)."""
+        points = self.linear(X) / OUTPUT_DIVISOR
+        squares = torch.stack([points.square().sum(1), X.square().sum(1)], dim=1)
+        lengths = (squares + 0.01).log()
+        hidden = self.hidden(torch.cat([4 * X, lengths], dim=1))
+        outputs = self.correction(hidden) / OUTPUT_DIVISOR
+        shift, log_gain = outputs.tensor_split([-1], 1)
+        log_gain = soft_clip(log_gain + lengths @ self.gain[:, None], MAX_LOG_GAIN)
+        return (points + shift) * log_gain.exp()

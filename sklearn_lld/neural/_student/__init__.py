@@ -1,0 +1,1 @@
+"""A network that gives each embedding a mean and a variance."""

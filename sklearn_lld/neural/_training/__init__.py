@@ -1,0 +1,1 @@
+"""What both networks share: layers, scaling, devices and the training loop."""
