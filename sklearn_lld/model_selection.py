@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_lld._labels.unwrap import grid_and_distributions
+from sklearn_lld._utils.blocks import take_rows
 from sklearn_lld._utils.folds import make_splits, run_jobs
 from sklearn_lld._utils.validation import check_target
 
@@ -101,18 +102,11 @@ def _predict_fold(
 ) -> tuple[np.ndarray, np.ndarray]:
     (estimator, X, y, params), (train, test) = problem, split
     fit_params = {
-        name: _take(value, train) if np.shape(value)[:1] == (len(y),) else value
+        name: take_rows(value, train) if np.shape(value)[:1] == (len(y),) else value
         for name, value in params.items()
     }
-    model = clone(estimator).fit(_take(X, train), y[train], **fit_params)
-    return grid_and_distributions(model, _take(X, test))
-
-
-def _take(data: Any, rows: np.ndarray) -> Any:
-    """Rows by position, in the container that they came in."""
-    if isinstance(data, list | tuple):
-        return [data[row] for row in rows]
-    return getattr(data, "iloc", data)[rows]
+    model = clone(estimator).fit(take_rows(X, train), y[train], **fit_params)
+    return grid_and_distributions(model, take_rows(X, test))
 
 
 def _common_grid(grids: list[np.ndarray]) -> np.ndarray:

@@ -2,7 +2,12 @@
 
 import numpy as np
 
-DECISIONS = ("mode", "mean", "median")
+from sklearn_lld._utils.validation import check_option, check_real
+
+
+def check_decision(decision: str, balance: float = 0.0) -> None:
+    check_option(decision, "decision", ("mode", "mean", "median"))
+    check_real(balance, "balance", 0, 1)
 
 
 def decide(mass: np.ndarray, labels: np.ndarray, decision: str) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Learning an ordered value from label distributions."""
 
 from sklearn_lld.distribution._regressor import IISLLDRegressor
-from sklearn_lld.distribution._regressor_cv import IISLLDRegressorCV
+from sklearn_lld.distribution._search import IISLLDRegressorCV
 from sklearn_lld.distribution._transformer import LabelDistributionTransformer
 
 __all__ = ["IISLLDRegressor", "IISLLDRegressorCV", "LabelDistributionTransformer"]

@@ -1,39 +1,16 @@
 """The label distribution regressor."""
 
-import warnings
-from collections.abc import Iterable
-from dataclasses import replace
-from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_scalar
-from tqdm.auto import trange
+from sklearn.utils import Tags
 
-from sklearn_lld._labels.grid import (
-    check_label_count,
-    check_labels,
-    check_width,
-    resolve_labels,
-)
-from sklearn_lld._labels.kernels import SINGLE, choose_kernel
-from sklearn_lld._labels.targets import Targets
-from sklearn_lld._utils.validation import atomic_fit, check_option, check_real
-from sklearn_lld.distribution._base import BaseLabelDistributionRegressor
-from sklearn_lld.distribution._linear.design import Design
-from sklearn_lld.distribution._linear.iis.solver import solve_iis
-from sklearn_lld.distribution._linear.lbfgs.descent import Request
-from sklearn_lld.distribution._linear.lbfgs.solver import Solution, resume, solve
-from sklearn_lld.distribution._linear.objective import Objective
-from sklearn_lld.distribution._linear.penalty import Penalty, even_modes, quantile_modes
-
-DEFAULT_MAX_ITER = {"lbfgs": 2000, "iis": 100}
+from sklearn_lld._utils.validation import atomic_fit
+from sklearn_lld.distribution._base import BaseLinearRegressor
+from sklearn_lld.distribution._fitting import fit_regressors
 
 
-class IISLLDRegressor(BaseLabelDistributionRegressor):
+class IISLLDRegressor(BaseLinearRegressor):
     """Predict an ordered value, such as an age, by learning from label distributions.
 
     Each training label is spread over its neighbours on a grid, and a softmax model
@@ -180,21 +157,7 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         self
             The fitted estimator.
         """
-        self._check_params()
-        features, target, counts = self._check_training_data(X, y, sample_weight)
-        targets = self._make_targets(target, counts)
-        warm = (
-            self.warm_start
-            and hasattr(self, "coef_")
-            and self.coef_.shape[1] == features.shape[1]
-            and np.array_equal(self.labels_, targets.labels)
-        )
-        if self.solver == "iis":
-            self._fit_iis(features, targets, warm)
-        else:
-            design = Design(features, targets.weights, self.fit_intercept)
-            objective = self._make_objective(design, targets)
-            self._fit_lbfgs(objective, self._last_solution(objective) if warm else None)
+        next(fit_regressors([self], *self._check_training_data(X, y, sample_weight)))
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -202,115 +165,3 @@ class IISLLDRegressor(BaseLabelDistributionRegressor):
         # scikit-learn's score check forces alpha=0.01, a thousand times too much.
         tags.regressor_tags.poor_score = True
         return tags
-
-    def _check_params(self) -> None:
-        check_option(self.solver, "solver", tuple(DEFAULT_MAX_ITER))
-        check_option(self.smoothness_axis, "smoothness_axis", ("labels", "quantiles"))
-        self._check_decision()
-        check_real(self.tol, "tol", 0)
-        for name in ("fit_intercept", "warm_start"):
-            check_scalar(getattr(self, name), name, (bool, np.bool_))
-        if self.max_iter is not None:
-            check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
-        penalised = any(self._given_penalties()) or self.smoothness_axis != "labels"
-        if self.solver == "iis" and penalised:
-            raise ValueError(
-                "solver='iis' has no penalty: leave alpha, smoothness and "
-                "smoothness_axis unset, or use solver='lbfgs'."
-            )
-
-    def _given_penalties(self) -> tuple[float | None, float | None]:
-        """alpha and smoothness, with None for "auto"."""
-
-        def given(value: float | str, name: str) -> float | None:
-            if not isinstance(value, str):
-                return check_real(value, name, 0)
-            if value != "auto":
-                raise ValueError(f"{name} must be 'auto' or a number, got {value!r}.")
-            return None
-
-        return given(self.alpha, "alpha"), given(self.smoothness, "smoothness")
-
-    def _make_targets(self, y: np.ndarray, counts: np.ndarray) -> Targets:
-        if y.ndim == 1:
-            labels = resolve_labels(self.labels, y, counts)
-            kernel = choose_kernel(self.distribution, self.sigma, self.l, labels)
-            return Targets(y, labels, kernel, counts)
-        if (self.distribution, self.sigma, self.l) != ("auto", None, None):
-            raise ValueError(
-                "y already holds distributions, so distribution, sigma and l would "
-                "have no effect; leave them unset."
-            )
-        check_label_count(y.shape[1])
-        labels = check_labels(range(y.shape[1]) if self.labels is None else self.labels)
-        check_width(y, labels, "y")
-        return Targets(y, labels, None, counts)
-
-    def _make_objective(self, design: Design, targets: Targets) -> Objective:
-        if self.smoothness_axis == "labels":
-            return Objective(design, targets, even_modes(len(targets.labels)))
-        # Left unspread, every width shares one axis.
-        unspread = replace(targets, kernel=None if targets.kernel is None else SINGLE)
-        return Objective(design, targets, quantile_modes(unspread.frequencies))
-
-    def _steps(self) -> Iterable[int]:
-        n_steps = self.max_iter or DEFAULT_MAX_ITER[self.solver]
-        if not self.verbose:
-            return range(n_steps)
-        # L-BFGS stops long before its limit, so its bar only counts.
-        total = n_steps if self.solver == "iis" else np.inf
-        return trange(n_steps, desc=type(self).__name__, total=total)
-
-    def _last_solution(self, objective: Objective) -> Solution:
-        theta = objective.from_features(self.coef_, self.intercept_)
-        penalty = Penalty(self.alpha_ / objective.design.scale**2, self.smoothness_)
-        return resume(objective, theta, penalty)
-
-    def _fit_lbfgs(self, objective: Objective, start: Solution | None) -> Solution:
-        design = objective.design
-        alpha, smoothness = self._given_penalties()
-        unitless = None if alpha is None else alpha / design.scale**2
-        request = Request(unitless, smoothness, self.tol)
-        solution = solve(objective, request, start, self._steps())
-        if not solution.converged:
-            warnings.warn(
-                f"The solver did not converge in {solution.n_iter} iterations. "
-                "Raise max_iter, tol or alpha.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-        self.coef_, self.intercept_ = objective.to_features(solution.stages[-1])
-        tuned = solution.penalty.alpha * design.scale**2
-        self.alpha_ = tuned if alpha is None else alpha
-        self.smoothness_ = solution.penalty.smoothness
-        self.n_iter_ = solution.n_iter
-        self._store_targets(objective.targets)
-        return solution
-
-    def _fit_iis(self, X: Any, targets: Targets, warm: bool) -> None:
-        n_samples, n_features = X.shape
-        theta = np.zeros((len(targets.labels), n_features + self.fit_intercept))
-        if warm:
-            theta += np.column_stack([self.coef_, self.intercept_])[:, : theta.shape[1]]
-        X = X.astype(np.float64, copy=False)
-        if self.fit_intercept:
-            ones = np.ones((n_samples, 1))
-            X = (
-                sparse.hstack([X, ones], "csr")
-                if sparse.issparse(X)
-                else np.c_[X, ones]
-            )
-        theta = solve_iis(X, targets, theta, self._steps())
-        self.coef_ = theta[:, :n_features]
-        self.intercept_ = theta[:, n_features:].sum(axis=1)
-        self.alpha_ = self.smoothness_ = 0.0
-        self.n_iter_ = self.max_iter or DEFAULT_MAX_ITER["iis"]
-        self._store_targets(targets)
-
-    def _store_targets(self, targets: Targets) -> None:
-        self.labels_ = targets.labels
-        self.scalar_target_ = targets.kernel is not None
-        # Without the floor, `balance` would let labels that have no data win.
-        self.label_frequencies_ = np.maximum(
-            targets.frequencies, 1 / targets.counts.sum()
-        )

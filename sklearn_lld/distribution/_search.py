@@ -1,149 +1,266 @@
-"""Score candidate regressors on folds, each fit starting close to its answer.
+"""The label distribution regressor with a built-in search."""
 
-Within a fold, a candidate starts from its neighbour's solution. Folds that share most
-of their training rows, as under leave-one-group-out, also share a pilot: the whole
-search on just those rows, which shows how the solution moves between candidates. No
-fit, and no starting point, has seen the rows it is tested on.
-"""
-
-from collections.abc import Callable, Iterator
-from functools import reduce
-from typing import Any, NamedTuple
+from itertools import chain, product
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn.metrics import get_scorer
 
-from sklearn_lld._labels.calibration import tail_mass
-from sklearn_lld._labels.targets import observation_counts
-from sklearn_lld._utils.blocks import row_blocks
-from sklearn_lld._utils.folds import Splits
-from sklearn_lld.distribution._linear.design import Design
-from sklearn_lld.distribution._linear.lbfgs.solver import Solution
-from sklearn_lld.distribution._linear.objective import Objective
-from sklearn_lld.distribution._linear.penalty import Penalty
+from sklearn_lld._labels.calibration import Calibration
+from sklearn_lld._labels.grid import resolve_labels
+from sklearn_lld._labels.kernels import default_sigma
+from sklearn_lld._utils.folds import Splits, deal_rows, make_splits, run_jobs
+from sklearn_lld._utils.validation import atomic_fit, check_real
+from sklearn_lld.distribution._base import BaseLinearRegressor
+from sklearn_lld.distribution._fitting import check_parameters
+from sklearn_lld.distribution._folds import Search, score_fold
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 
-# A pilot is run for this many folds or more, on this share of their rows or more.
-MIN_BATCH, MAX_BATCH = 3, 16
-MIN_SHARED = 0.88
+_SHARED_PARAMS = (
+    "labels",
+    "smoothness",
+    "decision",
+    "balance",
+    "fit_intercept",
+    "max_iter",
+    "tol",
+)
 
 
-class Search(NamedTuple):
-    """The arguments of each candidate, a scorer or None for the error, and the data."""
+class IISLLDRegressorCV(BaseLinearRegressor):
+    """:class:`IISLLDRegressor` with its width chosen, and its intervals calibrated.
 
-    candidates: list[dict[str, Any]]
-    scorer: Callable[..., float] | None
-    X: Any
-    y: np.ndarray
-    counts: np.ndarray
+    The candidates of a fold share one factorisation and start from each other's
+    solutions, so this is several times faster than a grid search. The best is refitted
+    on all rows. :meth:`predict_interval` is calibrated on its out-of-fold predictions;
+    distributions and quantiles are the model's own.
 
+    Parameters
+    ----------
+    sigmas : sequence of float, default=None
+        The Gaussians to try, in the units of y.
+    ls : sequence of float, default=None
+        The triangles' half-widths to try. With `sigmas` and `ls` both None, the default
+        grid is 0.5, 1 and 2 times the regressor's default `sigma` for `sigmas`, and 2
+        and 4 times it for `ls`.
+    alphas : sequence of float or "auto", default=("auto",)
+        The penalties to cross with each width.
+    smoothness_axes : sequence of {"labels", "quantiles"}, default=None
+        The values of `smoothness_axis` to cross with those. None is both for the
+        default grid, and "labels" for widths that are given.
+    labels : array-like of shape (n_labels,), default=None
+        The grid. None infers it in each fold.
+    smoothness : float or "auto", default="auto"
+        As in :class:`IISLLDRegressor`.
+    decision : {"median", "mode", "mean"}, default="median"
+        As in :class:`IISLLDRegressor`.
+    balance : float, default=0.0
+        As in :class:`IISLLDRegressor`.
+    fit_intercept : bool, default=True
+        As in :class:`IISLLDRegressor`.
+    max_iter : int, default=None
+        As in :class:`IISLLDRegressor`.
+    tol : float, default=1e-5
+        As in :class:`IISLLDRegressor`.
+    cv : int, cross-validation generator or iterable, default=None
+        None is five folds with alike labels, whatever the order of the rows. With
+        `groups`, None or an integer keeps each group in one fold. Without, an integer
+        is :class:`~sklearn.model_selection.KFold`.
+    scoring : str or callable, default=None
+        A scorer, whose fold scores are averaged with the folds' sizes as weights.
+        This package's scorers come from :func:`sklearn_lld.metrics.get_scorer`.
+        None is the negated mean absolute error, pooled over all test rows.
+    n_jobs : int, default=None
+        How many folds joblib runs at once.
+    verbose : int, default=0
+        Whether to show a progress bar.
 
-class FoldResult(NamedTuple):
-    """Each candidate's score, and its tail masses: (n_candidates, n_test)."""
+    Attributes
+    ----------
+    best_params_ : dict
+        The winner's arguments to :class:`IISLLDRegressor`: "sigma" or "l", "alpha",
+        and "smoothness_axis" unless that was left as it is.
+    best_score_ : float
+        Its score. Higher is better, so the default is minus the error.
+    best_index_ : int
+        Its place in `cv_results_`.
+    cv_results_ : dict of ndarray
+        One entry a candidate, under the keys that `GridSearchCV` uses for parameters
+        and test scores.
+    interval_tails_ : ndarray of shape (1001,)
+        The probability that an interval leaves out on each side, at coverages from 0
+        to 1.
+    labels_ : ndarray of shape (n_labels,)
+        The grid of the refitted model, which also gives `coef_`, `intercept_`,
+        `alpha_`, `smoothness_`, `label_frequencies_` and `n_iter_`.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names of X, if it had any.
 
-    scores: np.ndarray
-    tails: np.ndarray
+    Examples
+    --------
+    >>> from sklearn_lld import IISLLDRegressorCV
+    >>> from sklearn_lld.datasets import make_ageing
+    >>> faces = make_ageing(random_state=0)
+    >>> search = IISLLDRegressorCV(sigmas=[1, 8], ls=[20])
+    >>> search = search.fit(faces.data, faces.target, groups=faces.groups)
+    >>> search.best_params_
+    {'sigma': 1, 'alpha': 'auto'}
+    >>> search.predict_interval(faces.data[:3], coverage=0.9).shape
+    (3, 2)
+    """
 
+    # Like a group splitter it asks for groups, so routing cannot drop them unnoticed.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
-class _Fit(NamedTuple):
-    model: IISLLDRegressor
-    objective: Objective
-    solution: Solution
+    def __init__(
+        self,
+        sigmas: ArrayLike | None = None,
+        ls: ArrayLike | None = None,
+        alphas: Any = ("auto",),
+        *,
+        smoothness_axes: Any = None,
+        labels: ArrayLike | None = None,
+        smoothness: float | str = "auto",
+        decision: str = "median",
+        balance: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-5,
+        cv: Any = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.sigmas = sigmas
+        self.ls = ls
+        self.alphas = alphas
+        self.smoothness_axes = smoothness_axes
+        self.labels = labels
+        self.smoothness = smoothness
+        self.decision = decision
+        self.balance = balance
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.cv = cv
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
+    @atomic_fit
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Cross-validate every candidate, and refit the best.
 
-def batch_folds(splits: Splits) -> list[Splits]:
-    """Gather consecutive folds that can share a pilot; others stand alone."""
-    batches: list[Splits] = [[]]
-    shared = splits[0][0]
-    for train, test in splits:
-        shared = shared[np.isin(shared, train)]
-        if len(shared) < MIN_SHARED * len(train) or len(batches[-1]) == MAX_BATCH:
-            batches.append([])
-            shared = train
-        batches[-1].append((train, test))
-    return [
-        part
-        for batch in batches
-        for part in ([batch] if len(batch) >= MIN_BATCH else [[one] for one in batch])
-    ]
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Features.
+        y : array-like of shape (n_samples,)
+            Labels.
+        groups : array-like of shape (n_samples,), default=None
+            Who or what each row belongs to, as numbers or strings.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights for the fits, the scores and the calibration.
 
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        features, target, counts = self._check_training_data(X, y, sample_weight)
+        if target.ndim != 1:
+            raise ValueError(
+                "y holds distributions, so there is no width to search; use "
+                "IISLLDRegressor."
+            )
+        grid = self._grid(resolve_labels(self.labels, target, counts))
+        shared = {name: getattr(self, name) for name in _SHARED_PARAMS}
+        candidates = [shared | params for params in grid]
+        for candidate in candidates:
+            check_parameters(IISLLDRegressor(**candidate))
+        scorer = None if self.scoring is None else get_scorer(self.scoring)
+        if scorer is not None and not callable(scorer):
+            raise TypeError(f"scoring must be a name or a callable, got {scorer!r}.")
+        splits = self._splits(features, target, groups, counts)
 
-def score_batch(search: Search, batch: Splits) -> list[FoldResult]:
-    """Score every candidate on each fold of a batch."""
-    pilot = {}
-    if len(batch) > 1:
-        shared = reduce(np.intersect1d, [train for train, _ in batch])
-        pilot = dict(_fit_candidates(search, shared, {}))
-    return [_score_fold(search, train, test, pilot) for train, test in batch]
+        search = Search(candidates, scorer, features, target, counts)
+        folds = run_jobs(score_fold, search, splits, self.n_jobs, self.verbose)
+        tested = [counts[test] for _, test in splits]
+        scores = np.array([scores for scores, _ in folds])
+        self._rank(grid, scores, np.array([part.sum() for part in tested]))
+        best = IISLLDRegressor(**candidates[self.best_index_])
+        fitted = vars(best.fit(features, target, counts))
+        vars(self).update({name: fitted[name] for name in fitted if name.endswith("_")})
+        tails = np.concatenate([tails[self.best_index_] for _, tails in folds])
+        self.interval_tails_ = Calibration.fit(tails, np.concatenate(tested)).tails
+        return self
 
+    def _grid(self, labels: np.ndarray) -> list[dict[str, Any]]:
+        sigmas, ls, axes = self.sigmas, self.ls, self.smoothness_axes
+        if sigmas is None and ls is None:
+            unit = default_sigma(labels)
+            sigmas, ls = [unit / 2, unit, 2 * unit], [2 * unit, 4 * unit]
+            axes = ("labels", "quantiles") if axes is None else axes
+        widths = _options("sigma", sigmas) + _options("l", ls)
+        for name, value in chain.from_iterable(map(dict.items, widths)):
+            check_real(value, f"Each of {name}s", 0)
+        alphas = _options("alpha", self.alphas)
+        if not widths or not alphas:
+            raise ValueError("There are no candidates: give a width and an alpha.")
+        crossed = product(_options("smoothness_axis", axes) or [{}], widths, alphas)
+        return [width | alpha | axis for axis, width, alpha in crossed]
 
-def _score_fold(
-    search: Search, train: np.ndarray, test: np.ndarray, pilot: dict[int, _Fit]
-) -> FoldResult:
-    X, y, counts = search.X[test], search.y[test], search.counts[test]
-    n_candidates = len(search.candidates)
-    scores, tails = np.empty(n_candidates), np.empty((n_candidates, len(test)))
-    for i, (model, _, _) in _fit_candidates(search, train, pilot):
-        errors = np.empty(len(test))
-        for rows in row_blocks(len(test), len(model.labels_)):
-            distributions = model._distributions(X[rows])
-            errors[rows] = np.abs(model._decide(distributions) - y[rows])
-            tails[i, rows] = tail_mass(distributions, model.labels_, y[rows])
-        if search.scorer is None:
-            scores[i] = -np.average(errors, weights=counts)
+    def _splits(self, X: Any, y: np.ndarray, groups: Any, counts: np.ndarray) -> Splits:
+        """The folds, without the rows that have no weight."""
+        if groups is None and self.cv is None:
+            splits = deal_rows(X, y, counts)
         else:
-            weighting = {"sample_weight": counts} if np.ptp(counts) else {}
-            scores[i] = search.scorer(model, X, y, **weighting)
-    return FoldResult(scores, tails)
+            splits = make_splits(self.cv, X, y, groups, counts)
+        splits = [(a[counts[a] > 0], b[counts[b] > 0]) for a, b in splits]
+        splits = [(train, test) for train, test in splits if len(train) and len(test)]
+        if not splits:
+            raise ValueError("No fold has both training and test rows with weight.")
+        return splits
+
+    def _rank(
+        self, grid: list[dict[str, Any]], scores: np.ndarray, sizes: np.ndarray
+    ) -> None:
+        """Pick the winner from scores of shape (n_splits, n_candidates)."""
+        mean = np.average(scores, axis=0, weights=sizes)
+        if not np.isfinite(mean).all():
+            raise ValueError(f"scoring={self.scoring!r} is not finite on every fold.")
+        spread = np.average((scores - mean) ** 2, axis=0, weights=sizes)
+        names = sorted({name for params in grid for name in params})
+        # Rounding must not break ties.
+        ranks = rankdata(-mean.astype(np.float32), method="min")
+        self.cv_results_ = {
+            "params": grid,
+            **{
+                f"param_{name}": np.array([params.get(name) for params in grid], object)
+                for name in names
+            },
+            **{f"split{k}_test_score": row for k, row in enumerate(scores)},
+            "mean_test_score": mean,
+            "std_test_score": np.sqrt(spread),
+            "rank_test_score": ranks,
+        }
+        self.best_index_ = int(ranks.argmin())
+        self.best_params_ = grid[self.best_index_]
+        self.best_score_ = float(mean[self.best_index_])
 
 
-def _fit_candidates(
-    search: Search, train: np.ndarray, pilot: dict[int, _Fit]
-) -> Iterator[tuple[int, _Fit]]:
-    """Yield each candidate's index and fit, all on one factorisation."""
-    candidates, y = search.candidates, search.y[train]
-    counts = observation_counts(search.counts[train])
-    design = Design(
-        search.X[train], counts / counts.sum(), candidates[0]["fit_intercept"]
-    )
-    # Each smoothness axis has its own basis, and so its own sequence of fits.
-    latest: dict[str, tuple[Solution, Solution | None]] = {}
-    for i in sorted(range(len(candidates)), key=lambda i: _place(candidates[i])):
-        model = IISLLDRegressor(**candidates[i])
-        model.n_features_in_ = search.X.shape[1]
-        objective = model._make_objective(design, model._make_targets(y, counts))
-        guide = _restate(pilot[i], objective) if pilot else None
-        start, last_guide = latest.get(model.smoothness_axis, (guide, None))
-        if start and guide and last_guide:
-            start = _follow(start, last_guide, guide)
-        solution = model._fit_lbfgs(objective, start)
-        latest[model.smoothness_axis] = solution, guide
-        yield i, _Fit(model, objective, solution)
-
-
-def _place(candidate: dict[str, Any]) -> tuple[float, float]:
-    """A key that puts similar fits side by side: by penalty, then by spread."""
-    alpha = np.inf if candidate["alpha"] == "auto" else candidate["alpha"]
-    # A triangle's standard deviation is l / √6.
-    spread = candidate["sigma"] if "sigma" in candidate else candidate["l"] / 6**0.5
-    return -alpha, spread
-
-
-def _restate(fit: _Fit, objective: Objective) -> Solution | None:
-    """A pilot's solution in the bases of another objective, if the grids agree."""
-    source = fit.objective
-    if not np.array_equal(source.targets.labels, objective.targets.labels):
-        return None
-    stages = [
-        objective.from_features(*source.to_features(theta))
-        for theta in fit.solution.stages
-    ]
-    return Solution(np.array(stages), fit.solution.penalty)
-
-
-def _follow(solution: Solution, before: Solution, after: Solution) -> Solution:
-    """Move a solution as the pilot's moved from `before` to `after`."""
-    ratios = np.divide(after.penalty, np.maximum(before.penalty, np.finfo(float).tiny))
-    return solution._replace(
-        stages=solution.stages + after.stages - before.stages,
-        penalty=Penalty(*ratios * solution.penalty),
-    )
+def _options(name: str, values: Any) -> list[dict[str, Any]]:
+    """One dict for each of a sequence of values, or for a lone value."""
+    if values is None:
+        return []
+    return [{name: value} for value in np.array(values, dtype=object).ravel()]

@@ -8,11 +8,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_lld._labels.decisions import DECISIONS, decide
+from sklearn_lld._labels.decisions import check_decision, decide
 from sklearn_lld._labels.grid import check_width, check_within, resolve_labels
 from sklearn_lld._labels.kernels import Kernel, choose_kernel, encode
 from sklearn_lld._utils.saving import SavedModelMixin
-from sklearn_lld._utils.validation import atomic_fit, check_numbers, check_option
+from sklearn_lld._utils.validation import atomic_fit, check_numbers
 
 _MISUSE = (
     "LabelDistributionTransformer encodes one column of targets, but got {}. As a "
@@ -103,7 +103,7 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
         """
         if y is not None:
             raise ValueError(_MISUSE.format("both an X and a y"))
-        check_option(self.decision, "decision", DECISIONS)
+        check_decision(self.decision)
         values = _check_column(X)
         self.input_ndim_ = values.ndim
         self.labels_ = resolve_labels(self.labels, values.ravel(), np.ones(len(values)))
@@ -146,7 +146,7 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
             The labels, shaped like those given to :meth:`fit`.
         """
         check_is_fitted(self)
-        check_option(self.decision, "decision", DECISIONS)
+        check_decision(self.decision)
         scores = check_numbers(X, dtype=np.float64, input_name="X")
         check_width(scores, self.labels_, "X")
         _check_column_order(X, self.get_feature_names_out())

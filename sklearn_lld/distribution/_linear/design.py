@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld.distribution._linear.softmax import product
 from sklearn_lld.distribution._linear.spectrum import principal_axes
 
 # The intercept is a constant feature with this many times the variance of all others,
@@ -56,8 +57,8 @@ class Design:
         self._streamed = scores is None
         if scores is None:
             # Streamed rows are not centred, so a large mean would use up the digits.
-            tame = np.linalg.norm(self._mean) < 10 * self.scale
-            single = tame and 1e-10 < self.scale < 1e10
+            central = np.linalg.norm(self._mean) < 10 * self.scale
+            single = central and 1e-10 < self.scale < 1e10
             self.dtype: type = np.float32 if single else np.float64
             self._matrix = self._exact_matrix = X
         else:
@@ -95,21 +96,26 @@ class Design:
 
         `theta` and the result have 1 + n_axes columns.
         """
-        coef, intercept = theta, np.zeros(len(theta))
-        if self._streamed:
-            coef, intercept = self.to_features(theta)
-        coef, intercept = coef.astype(self.dtype), intercept.astype(self.dtype)
-        product, total = np.zeros((1, 1)), np.zeros(1)
+        if not self._streamed:
+            parts = ((rows, self._matrix[rows]) for rows in blocks)
+            return sum(
+                product(visit(rows, product(theta, Z.T)), Z) for rows, Z in parts
+            )  # type: ignore[return-value]
+        coef, intercept = (part.astype(self.dtype) for part in self.to_features(theta))
+        sums, total = np.zeros((1, 1)), np.zeros(1)
         for rows in blocks:
-            block = self._matrix[rows].astype(self.dtype, copy=False)
-            # Transposed, because BLAS threads share the long side better.
-            values = visit(rows, (block @ coef.T + intercept).T)
-            product = product + block.T @ values.T
-            total = total + values.sum(axis=1)
-        if self._streamed:
-            along = self._axes.T @ (product - np.outer(self._mean, total)) / self.scale
-            product = np.vstack([total * self._constant, along])
-        return product.T.astype(self.dtype, order="C")
+            X = self._matrix[rows].astype(self.dtype, copy=False)
+            values = visit(rows, product(coef, X.T) + intercept[:, None])
+            sums, total = sums + product(values, X), total + values.sum(axis=1)
+        along = self._axes.T @ (sums - np.outer(total, self._mean)).T / self.scale
+        return np.column_stack([total * self._constant, along.T]).astype(self.dtype)
+
+    def project(
+        self, values: Callable[[slice], np.ndarray], blocks: list[slice]
+    ) -> np.ndarray:
+        """Return the sum over blocks of `values(rows) @ Z[rows]`."""
+        nothing: np.ndarray = np.zeros((0, len(self.variances)), self.dtype)
+        return self.sweep(nothing, lambda rows, _: values(rows), blocks)
 
     def to_features(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn weights on Z into coefficients on X and intercepts."""

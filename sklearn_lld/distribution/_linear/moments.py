@@ -6,7 +6,8 @@ import numpy as np
 
 from sklearn_lld.distribution._linear.penalty import Modes
 
-# How many of the smoothest modes get their exact curvature along the trend.
+# How many of the smoothest modes get their exact curvature along the trend; rougher
+# ones are ruled by the penalty.
 N_TREND_MODES = 32
 
 

@@ -40,7 +40,7 @@ class Objective:
         self._entropy = 0.0
         self._target_products = np.zeros((self.shape[0], self.shape[0]))
 
-        def visit(rows: slice, _: np.ndarray) -> np.ndarray:
+        def weighted_targets(rows: slice) -> np.ndarray:
             table, index = targets.table(rows)
             self._entropy += targets.weights[rows] @ entr(table).sum(axis=1)[index]
             self._latest_targets = self._by_mode(table, index)
@@ -48,8 +48,7 @@ class Objective:
             self._target_products += weighted @ self._latest_targets.T
             return weighted
 
-        nothing: np.ndarray = np.zeros((0, self.shape[1]), design.dtype)
-        self._target_sums = design.sweep(nothing, visit, self._blocks)
+        self._target_sums = design.project(weighted_targets, self._blocks)
 
     @property
     def shape(self) -> tuple[int, int]:

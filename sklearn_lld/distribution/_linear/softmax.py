@@ -1,6 +1,31 @@
 """The maximum-entropy model's link function."""
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse
+
+from sklearn_lld._utils.blocks import row_blocks
+
+
+def predict_distribution(X: Any, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+    """The model's probabilities, of shape (n_samples, n_labels)."""
+    logits = np.empty((len(coef), X.shape[0]))
+    with np.errstate(over="ignore", invalid="ignore"):
+        # In blocks, since the product makes a copy of rows in single precision.
+        for rows in row_blocks(
+            X.shape[0], len(coef) if sparse.issparse(X) else X.shape[1]
+        ):
+            logits[:, rows] = coef @ X[rows].T
+        logits += intercept[:, None]
+        if not np.isfinite(logits.sum()):
+            raise ValueError("X holds values too large for the fitted model.")
+    return softmax(logits).T
+
+
+def product(short: np.ndarray, X: Any) -> np.ndarray:
+    """`short @ X`, transposed because BLAS threads share the long side better."""
+    return np.ascontiguousarray((X.T @ short.T).T)
 
 
 def exponentiate(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

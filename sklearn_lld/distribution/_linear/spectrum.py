@@ -8,7 +8,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from sklearn_lld._utils.blocks import row_blocks
 
-# The side of the largest matrix that is decomposed whole.
+# The side of the largest matrix that is decomposed whole, which takes seconds.
 MAX_EXACT = 3000
 _EPS = np.finfo(np.float64).eps
 
@@ -135,6 +135,7 @@ def _leading_axes(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
     n_entries = X.count_nonzero() if is_sparse else np.count_nonzero(X)
     rank = int(np.clip(n_entries / n_features / 8, 8, 256))
     leading = np.random.default_rng(0).standard_normal((n_features, rank))
+    # randomized_svd would need X weighted and centred, and so copied or made dense.
     for _ in range(3):
         leading = np.linalg.qr(covariance_times(leading))[0]
     noise = _rounding_variance(X, mean)

@@ -12,14 +12,17 @@ from sklearn_lld.distribution._linear.moments import Moments
 from sklearn_lld.distribution._linear.objective import Objective, Point
 from sklearn_lld.distribution._linear.penalty import Penalty
 
+# Beyond these bounds a penalty silences all or nothing, on features of variance 1.
 MAX_ALPHA = 1e4
 SMOOTHNESS_RANGE = (1e-4, 1e16)
+# Noiseless targets would otherwise drive the penalties to zero.
 MIN_DISPERSION = 1e-6
+# Updates for each measurement of the curvature; more would outrun its validity.
 N_UPDATES = 8
 # A penalty that governs fewer degrees of freedom than this stops moving.
 NEGLIGIBLE_DOF = 1e-3
 # Far smaller penalties are tried first, and taken if they gain this much deviance.
-LEAPS = np.r_[1, np.logspace(-3, -18, 16)]
+FIRST_FACTORS = np.r_[1, np.logspace(-3, -18, 16)]
 DECISIVE_GAIN = 20
 
 
@@ -70,13 +73,13 @@ class Tuner:
         curvature, signal, noise, _ = self._ridges(penalty, point, moments, factors)
         features = self._pooling[0] == 0
         curvature, signal = curvature[:, features], signal[:, features] / noise[0]
-        leaps = LEAPS[:, None, None]
-        inverse = 1 / (curvature + leaps)
+        trials = FIRST_FACTORS[:, None, None]
+        inverse = 1 / (curvature + trials)
         # The fall in deviance, less twice the degrees of freedom: Mallows' criterion.
-        fall = signal * inverse * (1 + leaps * inverse)
+        fall = signal * inverse * (1 + trials * inverse)
         gain = np.sum(fall - 2 * curvature * inverse * self._sizes[features], (1, 2))
         gain[0] += DECISIVE_GAIN
-        alpha = max(penalty.alpha * LEAPS[gain.argmax()], self._min_alpha)
+        alpha = max(penalty.alpha * FIRST_FACTORS[gain.argmax()], self._min_alpha)
         return penalty._replace(alpha=float(alpha))
 
     def update(
@@ -84,7 +87,10 @@ class Tuner:
     ) -> Penalty:
         """Return better penalties, given `factors` of the present ones."""
         step = self._search(*self._ridges(penalty, point, moments, factors))
-        alpha_gain, rough_gain = np.exp(self._pace(step))
+        # A penalty that turns back has overshot, so its later steps are kept shorter.
+        self._max_step[step * self._last_step < 0] /= 2
+        self._last_step = step
+        alpha_gain, rough_gain = np.exp(step)
         alpha, smoothness = penalty
         if self._free[0]:
             alpha = np.clip(alpha * alpha_gain, self._min_alpha, MAX_ALPHA)
@@ -105,12 +111,12 @@ class Tuner:
 
         # What the gradient at zero would be, were the loss quadratic.
         weights = directions.T @ (diagonal[:, None] * point.theta)
-        pull = np.outer(factors.strength, self._variances) * weights
-        pull -= directions.T @ point.gradient
+        score = np.outer(factors.strength, self._variances) * weights
+        score -= directions.T @ point.gradient
         noise = self._dispersions(
             moments, factors, curvature, shares, penalty.smoothness
         )
-        return curvature, pull**2 @ self._pooling * self._n, noise, shares
+        return curvature, score**2 @ self._pooling * self._n, noise, shares
 
     def _search(
         self,
@@ -128,21 +134,14 @@ class Tuner:
             penalty = np.exp(step) @ shares
             inverse = 1 / (curvature + penalty[:, None])
             shrinkage = inverse * penalty[:, None]
-            say = np.array([np.sqrt(np.sqrt(shrinkage)), shrinkage]) * inverse
-            dof = np.vecdot(shares / penalty, say * curvature @ self._sizes)
-            size = np.vecdot(shares, np.vecdot(say, signal * inverse)) / noise
+            weight = np.array([np.sqrt(np.sqrt(shrinkage)), shrinkage]) * inverse
+            dof = np.vecdot(shares / penalty, weight * curvature @ self._sizes)
+            size = np.vecdot(shares, np.vecdot(weight, signal * inverse)) / noise
             step += (
                 np.log((dof + NEGLIGIBLE_DOF) / (size + NEGLIGIBLE_DOF)) * self._free
             )
             step = np.minimum(np.maximum(step, -self._max_step), self._max_step)
         return step
-
-    def _pace(self, step: np.ndarray) -> np.ndarray:
-        """Hurry a penalty that creeps one way, and close in on one that turns back."""
-        agreement, self._last_step = step * self._last_step, step
-        self._max_step[agreement < 0] /= 2
-        boost = np.where((agreement > 0) & (np.abs(step) < 0.5), 2, 1)
-        return step * boost
 
     def _dispersions(
         self,

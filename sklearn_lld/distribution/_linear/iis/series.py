@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.special import factorial
 
+from sklearn_lld.distribution._linear.softmax import product
+
+# Of the largest exponent; rounding over a hundred steps is of this size.
 TOLERANCE = 1e-9
+# Reaches roots of about 3, beyond which Newton's method on the series is unsafe.
 MAX_DEGREE = 26
-# Terms below this size lose less than the tolerance to single precision.
-SMALL_TERM = 3e-2
 
 
 def _reach() -> np.ndarray:
@@ -33,8 +35,7 @@ class SeriesSolver:
     def __init__(self, X: Any, g: np.ndarray) -> None:
         self._g = g
         # Even terms are products with X, and odd ones with its magnitudes.
-        self._double = X, abs(X)
-        self._single = tuple(part.astype(np.float32) for part in self._double)
+        self._parts = X, abs(X)
 
     def roots(
         self, mass: np.ndarray, observed: np.ndarray
@@ -43,7 +44,7 @@ class SeriesSolver:
 
         `mass`, of shape (n_labels, n_samples), holds the weighted predictions.
         """
-        X, magnitudes = self._double
+        X, magnitudes = self._parts
         scaled = mass * self._g
         slope = product(scaled, magnitudes)
         absent = slope == 0
@@ -67,27 +68,20 @@ class SeriesSolver:
         delta[order], solved[order] = _newton(
             (linear * within)[order], coefficients, REACH[degrees, None]
         )
-        # A slope near the end of single precision may have lost its higher terms.
-        return delta, solved & within & (slope > 1e-25)
+        return delta, solved & within
 
     def _higher_terms(
         self, scaled: np.ndarray, slope: np.ndarray, degrees: np.ndarray
     ) -> list[np.ndarray]:
         """c₃, c₄, ..., each for the labels whose degree is at least as high."""
-        terms, parts, bound = [], self._double, REACH[degrees[0]] ** 2 / 2
+        terms = []
         for degree in range(3, degrees[0] + 1):
-            bound *= REACH[degrees[0]] / degree
-            parts = self._single if bound < SMALL_TERM else parts
-            n_labels = np.count_nonzero(degrees >= degree)
-            scaled = scaled[:n_labels].astype(parts[0].dtype, copy=False)
-            scaled *= (self._g / degree).astype(scaled.dtype)
-            terms.append(product(scaled, parts[degree % 2]) / slope[:n_labels])
+            scaled = scaled[: np.count_nonzero(degrees >= degree)]
+            scaled *= self._g / degree
+            terms.append(
+                product(scaled, self._parts[degree % 2]) / slope[: len(scaled)]
+            )
         return terms
-
-
-def product(short: np.ndarray, X: Any) -> np.ndarray:
-    """`short @ X`, transposed because BLAS threads share the long side better."""
-    return np.ascontiguousarray((X.T @ short.T).T)
 
 
 def _newton(

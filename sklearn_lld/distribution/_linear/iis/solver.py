@@ -16,8 +16,8 @@ from scipy.optimize.elementwise import find_root
 
 from sklearn_lld._labels.targets import Targets
 from sklearn_lld._utils.blocks import row_blocks
-from sklearn_lld.distribution._linear.iis.series import TOLERANCE, SeriesSolver, product
-from sklearn_lld.distribution._linear.softmax import softmax
+from sklearn_lld.distribution._linear.iis.series import TOLERANCE, SeriesSolver
+from sklearn_lld.distribution._linear.softmax import product, softmax
 
 # A step that stops short of its root still raises the likelihood.
 MAX_STEP = 100.0
@@ -26,7 +26,14 @@ MAX_STEP = 100.0
 def solve_iis(
     X: Any, targets: Targets, theta: np.ndarray, steps: Iterable[int]
 ) -> np.ndarray:
-    """Take one step for each of `steps`, from `theta` (n_labels, n_features)."""
+    """Take one step for each of `steps`, from `theta` (n_labels, n_features).
+
+    One more column in `theta` is an intercept.
+    """
+    X = X.astype(np.float64, copy=False)
+    if theta.shape[1] > X.shape[1]:
+        ones = np.ones((X.shape[0], 1))
+        X = sparse.hstack([X, ones], "csr") if sparse.issparse(X) else np.c_[X, ones]
     g = abs(X).sum(axis=1) * (targets.weights > 0)
     unit = g.max() or 1.0
     X, g, theta = X / unit, g / unit, theta * unit

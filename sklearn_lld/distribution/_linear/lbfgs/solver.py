@@ -21,11 +21,13 @@ from sklearn_lld.distribution._linear.lbfgs.history import History
 from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.distribution._linear.penalty import Penalty
 
+# Enough for the penalties to tune as they would on all modes, to two digits.
 N_SMOOTH_MODES = 20
 # The first stage's tolerance if it has no tuning to do; the second supplies precision.
 ROUGH_TOL = 3e-5
 # A prime, so that it seldom falls in step with a pattern in the rows.
 SAMPLE_STRIDE = 7
+# A smaller sample gives too poor a start, and its noise makes a finer fit pointless.
 MIN_SAMPLE, MIN_ROWS_PER_COLUMN = 4096, 16
 SAMPLE_TOL = 1e-4
 

@@ -16,9 +16,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_lld import IISLLDRegressor, IISLLDRegressorCV
-from sklearn_lld._labels.calibration import calibrate, calibrated_tail
+from sklearn_lld._labels.calibration import Calibration
 from sklearn_lld.datasets import make_ageing
-from sklearn_lld.distribution._search import batch_folds
 from sklearn_lld.metrics import get_scorer
 
 
@@ -61,9 +60,8 @@ def test_a_scorer_agrees_with_grid_search(faces, scoring):
     assert_allclose(scores(search), scores(peer), atol=0.005)
 
 
-def test_folds_that_share_a_pilot_score_as_cold_fits_do(faces):
+def test_leave_one_person_out_scores_as_cold_fits_do(faces):
     X, y, groups, cv = faces.data, faces.target, faces.groups, LeaveOneGroupOut()
-    assert max(map(len, batch_folds(list(cv.split(X, y, groups))))) >= 3
     search = IISLLDRegressorCV([1, 4], decision="mean", cv=cv).fit(X, y, groups)
     for sigma, score in zip([1, 4], scores(search), strict=True):
         model = IISLLDRegressor(sigma=sigma, decision="mean")
@@ -72,7 +70,7 @@ def test_folds_that_share_a_pilot_score_as_cold_fits_do(faces):
 
 
 @pytest.mark.parametrize("person", [0, 2])
-def test_test_labels_reach_no_fit_and_no_pilot(faces, person):
+def test_test_labels_reach_no_fit(faces, person):
     cv = list(LeaveOneGroupOut().split(faces.data, groups=faces.groups))[:3]
 
     def coefficients(y):
@@ -155,10 +153,10 @@ def test_intervals_cover_new_people_whatever_the_width(sigma):
 
 
 def test_calibration_takes_the_conformal_rank():
-    table = calibrate(np.arange(1, 25) / 100, np.ones(24))
+    table = Calibration.fit(np.arange(1, 25) / 100, np.ones(24))
     # ceil(0.9 · 25) = 23 of the 24 must be covered; 99% is more than 24 can vouch for.
-    assert calibrated_tail(table, 0.9) == 0.02
-    assert calibrated_tail(table, 0.99) == 0
+    assert table.tail(0.9) == 0.02
+    assert table.tail(0.99) == 0
 
 
 def test_default_grid_follows_the_units_of_y(faces):
