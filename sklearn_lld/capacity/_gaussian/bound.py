@@ -5,6 +5,7 @@ covariance Σ_y + share · Σ_z, where `share` is the mean of 1 / (rows of an id
 `spread` holds the eigenvalues of its sample version against the sample Σ_z.
 """
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,9 @@ class VolumeRatio(NamedTuple):
     error: float  # the standard error for Gaussian data
     slack: float = 0.0  # by how much it may be too high for lack of identities
 
-    @classmethod
-    def infinite(cls) -> "VolumeRatio":
-        return cls(np.inf, 0.0)
+    @property
+    def range(self) -> np.ndarray:
+        return np.array([self.log10 - self.slack, self.log10])
 
     @classmethod
     def from_determinants(
@@ -33,6 +34,9 @@ class VolumeRatio(NamedTuple):
         """Convert from the natural log of the ratio of determinants."""
         values = np.array([max(log_ratio, 0), np.sqrt(variance), slack])
         return cls(*(values / np.log(100)).tolist())
+
+
+INFINITE = VolumeRatio(np.inf, 0.0)
 
 
 def log10_bound(
@@ -89,6 +93,7 @@ def full_volume_ratio(
         load_b, load_w = loads(log_odds)
         return max(np.exp(log_odds) * (1 - load_b) - (1 - load_w), load_b - MAX_LOAD)
 
+    # B weighs under 1 / (1 - MAX_LOAD) = e^2.3; no spread in float64 needs e^-100.
     log_odds = brentq(excess, -100, 5)
     part, (load_b, load_w) = parts(log_odds), loads(log_odds)
     log_ratio = (
@@ -114,3 +119,30 @@ def _shortfall(part: np.ndarray, dof: float) -> float:
     """What a reweighted sample covariance takes from the expected log determinant."""
     load = part.sum() / dof
     return dof * (np.log1p(-load) + load) - np.log1p(-np.sum(part**2) / dof) / 2
+
+
+def warn_if_unsure(volume: VolumeRatio, rank: int, n_identities: int) -> None:
+    """Warn of an error beyond 0.1 (bias) or 0.5 (noise) in log10."""
+    margin = 2 * volume.error
+    if np.isinf(volume.log10):
+        message = (
+            "The capacity is infinite: some direction of X differs between identities "
+            "but has no noise. Look for a column that encodes the identity, repeated "
+            "rows, or variances of zero."
+        )
+    elif volume.slack > 0.1:
+        message = (
+            f"Too few identities ({n_identities}) for {rank} dimensions: the bound may "
+            f"be too high by {volume.slack + margin:.1f} in log10. Add identities, or "
+            "reduce the dimension first."
+        )
+    # A handful of identities can lie close by chance, and the margin shrinks with them.
+    elif margin > max(0.5, 0.05 * volume.log10) or n_identities < 5:
+        message = (
+            f"Too few rows or identities ({n_identities}) for {rank} dimensions: the "
+            f"bound is uncertain by {margin:.1f} or more in log10. Add data, or reduce "
+            "the dimension first."
+        )
+    else:
+        return
+    warnings.warn(message, UserWarning, stacklevel=4)

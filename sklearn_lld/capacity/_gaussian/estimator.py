@@ -1,20 +1,14 @@
 """The capacity estimator."""
 
-import warnings
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import t as student_t
 from sklearn.base import BaseEstimator
-from sklearn.utils import (
-    Tags,
-    check_consistent_length,
-    check_scalar,
-)
+from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
 
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.identities import identity_means
@@ -29,9 +23,10 @@ from sklearn_lld._utils.validation import (
     encode_ids,
     private_rng,
 )
-from sklearn_lld.capacity._gaussian.bound import VolumeRatio, log10_bound
-from sklearn_lld.capacity._gaussian.matching import cllr, most_likely, paired_log_ratios
-from sklearn_lld.capacity._gaussian.model import Model, fit_model
+from sklearn_lld.capacity._gaussian.bound import log10_bound, warn_if_unsure
+from sklearn_lld.capacity._gaussian.jackknife import jackknife_margin, leave_groups_out
+from sklearn_lld.capacity._gaussian.matcher import cllr, most_likely, paired_log_ratios
+from sklearn_lld.capacity._gaussian.model import COVARIANCE_TYPES, fit_model
 
 
 class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
@@ -158,10 +153,18 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         X, variances = self._check_rows(X, reset=True)
         self.identities_, ids = _check_identities(X, y)
         self.counts_ = np.bincount(ids)
-        used = self.counts_ >= self.min_samples_per_identity
-        model = self._fit_identities(X, variances, ids, used)
+        used = np.flatnonzero(self.counts_ >= self.min_samples_per_identity)
+        if len(used) < 2:
+            raise ValueError(
+                "Capacity needs at least 2 identities with min_samples_per_identity="
+                f"{self.min_samples_per_identity} rows each; y has {len(used)} "
+                f"(n_samples={len(X)})."
+            )
+        fit_to = partial(fit_model, X, variances, ids, self.covariance_type)
+        model = fit_to(used)
 
-        self.means_ = model.scatter.means if used.all() else identity_means(X, ids)
+        everyone = len(used) == len(self.counts_)
+        self.means_ = model.scatter.means if everyone else identity_means(X, ids)
         self.location_ = model.scatter.center
         self.within_covariance_ = model.within
         self.between_covariance_ = model.between
@@ -169,14 +172,22 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         self.signal_to_noise_ = model.signal
         self.rank_ = len(model.signal)
         self.log10_volume_ratio_ = model.volume.log10
-        self.log10_volume_ratio_range_ = model.volume.log10 - np.array(
-            [model.volume.slack, 0.0]
-        )
-        self.log10_volume_ratio_resamples_ = self._resample(X, variances, ids, used)
+        self.log10_volume_ratio_range_ = model.volume.range
+        self.log10_volume_ratio_resamples_ = np.empty(0)
+        if self.n_resamples:
+            # In an order that the data set, so that names and row order do not count.
+            means = self._project(self.means_[used])
+            order = used[np.argsort(np.vecdot(means, means))]
+            self.log10_volume_ratio_resamples_ = leave_groups_out(
+                lambda rest: fit_to(rest).volume.log10,
+                private_rng(self.random_state).permutation(order),
+                self.n_resamples,
+                self.verbose,
+            )
         self.log10_capacity_ = float(self.log10_capacity())
         with np.errstate(over="ignore"):
             self.capacity_ = float(np.power(10.0, self.log10_capacity_))
-        _warn_if_unsure(model.volume, self.rank_, used.sum())
+        warn_if_unsure(model.volume, self.rank_, len(used))
         return self
 
     def log10_capacity(self, far: ArrayLike | None = None) -> np.ndarray:
@@ -200,7 +211,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     ) -> np.ndarray:
         """Give a jackknife interval for the bound; needs ``n_resamples >= 2``.
 
-        It covers the luck of the sample, not the looseness of the bound.
+        It covers sampling error, not the looseness of the bound.
 
         Parameters
         ----------
@@ -219,13 +230,10 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         resamples = self.log10_volume_ratio_resamples_
         if not len(resamples):
             raise ValueError("For an interval, set n_resamples (to 20, say) and refit.")
-        ends = np.array([-np.inf, np.inf])
-        if np.isfinite(resamples).all():
-            dof = len(resamples) - 1
-            margin = (
-                student_t.ppf((1 + coverage) / 2, dof) * np.sqrt(dof) * resamples.std()
-            )
-            ends = self.log10_volume_ratio_range_ + np.array([-margin, margin])
+        margin = jackknife_margin(resamples, coverage)
+        ends = np.array([-margin, margin])
+        if np.isfinite(margin):
+            ends += self.log10_volume_ratio_range_
         return np.stack([self._bound(end, far) for end in ends], axis=-1)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -242,11 +250,8 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             Entries of `identities_`.
         """
         X = self._check_new_rows(X)
-        # At least a few dozen rows at once, or a large gallery is read for each row.
-        row_size = min(max(self.means_.shape), 2**14)
-        blocks = (self._project(X[rows]) for rows in row_blocks(len(X), row_size))
-        means = self._project(self.means_)
-        best = most_likely(blocks, means, self.counts_, self.signal_to_noise_)
+        Z, means = self._project(X), self._project(self.means_)
+        best = most_likely(Z, means, self.counts_, self.signal_to_noise_)
         return self.identities_[best]
 
     def score_pairs(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
@@ -307,15 +312,9 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         check_real(self.far, "far", 0, 1, closed="neither")
         check_real(self.population_fraction, "population_fraction", 0, 1, "neither")
-        check_option(
-            self.covariance_type, "covariance_type", ("full", "diag", "spherical")
-        )
-        check_scalar(
-            self.min_samples_per_identity,
-            "min_samples_per_identity",
-            Integral,
-            min_val=1,
-        )
+        check_option(self.covariance_type, "covariance_type", COVARIANCE_TYPES)
+        least = self.min_samples_per_identity
+        check_scalar(least, "min_samples_per_identity", Integral, min_val=1)
         check_scalar(self.n_resamples, "n_resamples", Integral, min_val=0)
         if self.n_resamples == 1:
             raise ValueError("n_resamples must be 0, or at least 2.")
@@ -346,53 +345,6 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             Z[rows] = (X[rows] - self.location_) @ self.scalings_
         return Z
 
-    def _fit_identities(
-        self,
-        X: np.ndarray,
-        variances: np.ndarray | None,
-        ids: np.ndarray,
-        used: np.ndarray,
-    ) -> Model:
-        """Fit the model to the identities that the mask `used` picks."""
-        if used.sum() < 2:
-            raise ValueError(
-                "Capacity needs at least 2 identities with min_samples_per_identity="
-                f"{self.min_samples_per_identity} rows each; y has {used.sum()} "
-                f"(n_samples={len(X)})."
-            )
-        if not used.all():
-            rows = used[ids]
-            X, ids = X[rows], (used.cumsum() - 1)[ids[rows]]
-            variances = None if variances is None else variances[rows]
-        return fit_model(X, variances, ids, self.covariance_type)
-
-    def _resample(
-        self,
-        X: np.ndarray,
-        variances: np.ndarray | None,
-        ids: np.ndarray,
-        used: np.ndarray,
-    ) -> np.ndarray:
-        """Volume ratio without each of `n_resamples` random groups of identities."""
-        if not self.n_resamples:
-            return np.empty(0)
-        # Dealt in an order that the data set, so that names and row order do not count.
-        means = self._project(self.means_[used])
-        order = np.flatnonzero(used)[np.argsort(np.vecdot(means, means))]
-        order = private_rng(self.random_state).permutation(order)
-        groups = np.array_split(order, min(self.n_resamples, len(order)))
-
-        resamples = []
-        for group in tqdm(groups, desc="Resampling", disable=not self.verbose):
-            rest = used.copy()
-            rest[group] = False
-            try:
-                volume = self._fit_identities(X, variances, ids, rest).volume
-            except ValueError:  # Too little is left, so the interval has no end.
-                volume = VolumeRatio.infinite()
-            resamples.append(volume.log10)
-        return np.array(resamples)
-
     def _bound(self, log10_volume_ratio: float, far: ArrayLike | None) -> np.ndarray:
         rates = np.asarray(self.far if far is None else far)
         flat = check_numbers(rates.reshape(-1, 1), dtype=np.float64, input_name="far")
@@ -415,29 +367,3 @@ def _check_identities(X: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:
     identities, ids = encode_ids(y, "y")
     check_consistent_length(X, ids)
     return identities, ids
-
-
-def _warn_if_unsure(volume: VolumeRatio, rank: int, n_identities: int) -> None:
-    margin = 2 * volume.error
-    if np.isinf(volume.log10):
-        message = (
-            "The capacity is infinite: some direction of X differs between identities "
-            "but has no noise. Look for a column that encodes the identity, repeated "
-            "rows, or variances of zero."
-        )
-    elif volume.slack > 0.1:
-        message = (
-            f"Too few identities ({n_identities}) for {rank} dimensions: the bound may "
-            f"be too high by {volume.slack + margin:.1f} in log10. Add identities, or "
-            "reduce the dimension first."
-        )
-    # A handful of identities can lie close by luck, and the margin shrinks with them.
-    elif margin > max(0.5, 0.05 * volume.log10) or n_identities < 5:
-        message = (
-            f"Too few rows or identities ({n_identities}) for {rank} dimensions: the "
-            f"bound is uncertain by {margin:.1f} or more in log10. Add data, or reduce "
-            "the dimension first."
-        )
-    else:
-        return
-    warnings.warn(message, UserWarning, stacklevel=4)

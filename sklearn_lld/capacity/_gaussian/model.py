@@ -8,6 +8,7 @@ from scipy.linalg import eigh, lapack
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.identities import identity_means
 from sklearn_lld.capacity._gaussian.bound import (
+    INFINITE,
     MAX_LOAD,
     VolumeRatio,
     axis_volume_ratio,
@@ -19,6 +20,7 @@ from sklearn_lld.capacity._gaussian.scatter import (
     remeasure_along,
 )
 
+COVARIANCE_TYPES = ("full", "diag", "spherical")
 # A share of a variance below this is rounding error in a covariance matrix.
 NEGLIGIBLE = 1e-12
 # Along an eigenvalue of a correlation matrix below this, the columns nearly cancel.
@@ -37,12 +39,17 @@ class Model(NamedTuple):
 
 
 def fit_model(
-    X: np.ndarray, variances: np.ndarray | None, ids: np.ndarray, covariance_type: str
+    X: np.ndarray,
+    variances: np.ndarray | None,
+    ids: np.ndarray,
+    covariance_type: str,
+    used: np.ndarray,
 ) -> Model:
-    """Fit rows X, (n, d), with optional noise variances, (n, d).
-
-    `ids`, (n,), runs from 0 without gaps.
-    """
+    """Fit the rows X, (n, d), of the identities `used`; `variances` is their noise."""
+    if len(used) <= ids.max():
+        rows = np.isin(ids, used)
+        X, ids = X[rows], np.searchsorted(used, ids[rows])
+        variances = None if variances is None else variances[rows]
     with np.errstate(over="ignore", invalid="ignore"):
         scatter = measure_scatter(X, ids)
     if not np.isfinite(scatter.within + scatter.between).all():
@@ -80,7 +87,7 @@ def _fit_full(
         signal, turn = eigh(axes.T @ (between - share * observed) @ axes)
         axes, inverse = axes @ turn, inverse @ turn
 
-    # Clipping `signal` first would count the luck of noise-only axes as capacity.
+    # Clipping `signal` first would count sampling error as capacity.
     volume = full_volume_ratio(
         np.maximum(signal + share, 0), share, scatter.between_dof, scatter.within_dof
     )
@@ -92,7 +99,7 @@ def _fit_full(
         loadings @ loadings.T,
         basis @ axes,
         signal,
-        VolumeRatio.infinite() if noiseless else volume,
+        INFINITE if noiseless else volume,
     )
 
 
@@ -130,7 +137,7 @@ def _fit_axis_aligned(
         np.diag(columns @ between),
         columns / np.sqrt(within),
         between / within,
-        VolumeRatio.infinite() if noiseless else volume,
+        INFINITE if noiseless else volume,
     )
 
 
@@ -154,7 +161,7 @@ def _stretch_to(noise: np.ndarray, scatter: Scatter) -> tuple[np.ndarray, np.nda
     block = np.ix_(varies, varies)
     deviation = np.sqrt(observed[varies])
     correlation = scatter.within[block] / np.outer(deviation, deviation)
-    sizes, directions = np.linalg.eigh(correlation)  # SciPy 1.13 refuses an empty one.
+    sizes, directions = eigh(correlation)
     turned = (directions.T * np.sqrt(noise[varies]) / deviation) @ directions
     # Stretching the columns of a flat ellipsoid also tilts it out of the population's
     # plane, which would count as a vast capacity. Flat directions are only scaled.
@@ -169,7 +176,7 @@ def _varying_columns(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
     """Indices and root mean squares of the columns that hold more than rounding."""
     variance = np.maximum(np.diag(scatter.between + scatter.within), 0)
     size = np.hypot(np.sqrt(variance), scatter.center)
-    # The second term catches what PCA leaves in a component beyond the rank.
+    # Sums lose a few bits. The second term catches what PCA leaves beyond the rank.
     rounding = 16 * np.finfo(np.float64).eps * (size + np.sqrt(variance.max()))
     kept = np.flatnonzero(np.sqrt(variance) > rounding)
     if not len(kept):

@@ -16,7 +16,7 @@ from sklearn.model_selection import (
 from sklearn.pipeline import make_pipeline
 
 from sklearn_lld import GaussianCapacityEstimator
-from sklearn_lld.capacity._gaussian import matching as _matching
+from sklearn_lld.capacity._gaussian import matcher as _matching
 from sklearn_lld.datasets import make_identities
 
 

@@ -4,7 +4,7 @@ Rows are in the model's coordinates: the noise is standard normal, and the centr
 have mean zero and variances `signal`, (r,).
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,19 +12,16 @@ from sklearn_lld._utils.blocks import row_blocks
 
 # Different-identity pairs are all used up to this many, and sampled beyond it.
 MAX_PAIRS = 2**24
+# Rows at once: enough for a fast matrix product, and few pairs computed in vain.
 TILE = 256
 
 
 def most_likely(
-    blocks: Iterable[np.ndarray],
-    means: np.ndarray,
-    counts: np.ndarray,
-    signal: np.ndarray,
+    Z: np.ndarray, means: np.ndarray, counts: np.ndarray, signal: np.ndarray
 ) -> np.ndarray:
     """Index of the identity with the highest predictive density at each row, (n,).
 
-    The rows come in `blocks`. The identities were seen `counts`, (k,), times with mean
-    rows `means`, (k, r).
+    The identities were seen `counts`, (k,), times with mean rows `means`, (k, r).
     """
     sizes, size_of = np.unique(counts, return_inverse=True)
     uncertainty = signal / (1 + sizes[:, None] * signal)
@@ -34,10 +31,11 @@ def most_likely(
     offsets = np.log(precision).sum(axis=1)[size_of] - np.vecdot(slopes, centers) / 2
 
     best = []
-    for Z in blocks:
-        scores = Z @ slopes.T
+    # At least a few dozen rows at once, or a large gallery is read for each row.
+    for rows in row_blocks(len(Z), min(len(means), 2**14)):
+        scores = Z[rows] @ slopes.T
         scores += offsets
-        scores -= (Z**2 @ precision.T)[:, size_of]
+        scores -= (Z[rows] ** 2 @ precision.T)[:, size_of]
         best.append(scores.argmax(axis=1))
     return np.concatenate(best)
 
