@@ -25,7 +25,12 @@ from sklearn_lld._utils.validation import (
 )
 from sklearn_lld.capacity._gaussian.bound import log10_bound, warn_if_unsure
 from sklearn_lld.capacity._gaussian.jackknife import jackknife_margin, leave_groups_out
-from sklearn_lld.capacity._gaussian.matcher import cllr, most_likely, paired_log_ratios
+from sklearn_lld.capacity._gaussian.matcher import (
+    cllr,
+    crossed_log_ratios,
+    most_likely,
+    paired_log_ratios,
+)
 from sklearn_lld.capacity._gaussian.model import COVARIANCE_TYPES, fit_model
 
 
@@ -270,6 +275,24 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         A, B = (self._project(self._check_new_rows(X)) for X in (A, B))
         check_consistent_length(A, B)
         return paired_log_ratios(A, B, self.signal_to_noise_)
+
+    def score_matrix(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
+        """Give :meth:`score_pairs` for every row of A with every row of B.
+
+        Parameters
+        ----------
+        A : array-like of shape (n_a, n_features) or (n_a, n_features, 2)
+            Embeddings.
+        B : array-like of shape (n_b, n_features) or (n_b, n_features, 2)
+            Embeddings.
+
+        Returns
+        -------
+        log_ratios : ndarray of shape (n_a, n_b)
+            Natural log of the likelihood ratio, same against different.
+        """
+        A, B = (self._project(self._check_new_rows(X)) for X in (A, B))
+        return crossed_log_ratios(A, B, self.signal_to_noise_)
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None

@@ -46,6 +46,12 @@ def paired_log_ratios(A: np.ndarray, B: np.ndarray, signal: np.ndarray) -> np.nd
     return _own_term(A, signal) + _own_term(B, signal) + (A * B) @ cross
 
 
+def crossed_log_ratios(A: np.ndarray, B: np.ndarray, signal: np.ndarray) -> np.ndarray:
+    """The same for every row of A with every row of B, (n_a, n_b)."""
+    ratios = (A * (signal / (1 + 2 * signal))) @ B.T
+    return ratios + _own_term(A, signal)[:, None] + _own_term(B, signal)
+
+
 def cllr(
     Z: np.ndarray, ids: np.ndarray, weights: np.ndarray, signal: np.ndarray
 ) -> float:

@@ -68,6 +68,12 @@ def test_score_pairs_is_the_log_likelihood_ratio(model):
     assert_allclose(model.score_pairs(A, B), expected, atol=1e-9)
 
 
+def test_score_matrix_holds_every_pair(model):
+    A, B = draw(7, 1, seed=1).data + 5, draw(5, 1, seed=2).data + 5
+    pairs = model.score_pairs(A.repeat(5, axis=0), np.tile(B, (7, 1)))
+    assert_allclose(model.score_matrix(A, B), pairs.reshape(7, 5))
+
+
 def test_score_is_one_minus_cllr(model):
     rng = np.random.default_rng(0)
     people = draw(40, np.r_[300, np.arange(39) % 5 + 1], seed=1)
