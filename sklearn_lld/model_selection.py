@@ -11,7 +11,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_lld._labels.unwrap import grid_and_distributions
 from sklearn_lld._utils.blocks import take_rows
-from sklearn_lld._utils.folds import make_splits, run_jobs
+from sklearn_lld._utils.folds import make_splits
+from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.validation import check_target
 
 __all__ = ["cross_val_predict_distribution"]

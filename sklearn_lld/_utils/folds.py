@@ -1,6 +1,5 @@
-"""Make cross-validation folds that keep each group together, and run them."""
+"""Make cross-validation folds that keep each group together."""
 
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -8,27 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_consistent_length, check_scalar
-from sklearn.utils.parallel import Parallel, delayed
-from tqdm.auto import tqdm
 
 from sklearn_lld._utils.validation import encode_ids
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
-
-
-def run_jobs(
-    task: Callable[[Any, Any], Any],
-    problem: Any,
-    jobs: list,
-    n_jobs: int | None,
-    verbose: int,
-) -> list:
-    """Return `task(problem, job)` for each job, through joblib."""
-    calls = (delayed(task)(problem, job) for job in jobs)
-    if not verbose:  # Not every backend can hand results over as they come.
-        return Parallel(n_jobs=n_jobs)(calls)
-    results = Parallel(n_jobs=n_jobs, return_as="generator")(calls)
-    return list(tqdm(results, "Cross-validation", len(jobs)))
 
 
 def make_splits(

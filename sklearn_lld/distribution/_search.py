@@ -11,7 +11,8 @@ from sklearn.metrics import get_scorer
 from sklearn_lld._labels.calibration import Calibration
 from sklearn_lld._labels.grid import resolve_labels
 from sklearn_lld._labels.kernels import default_sigma
-from sklearn_lld._utils.folds import Splits, deal_rows, make_splits, run_jobs
+from sklearn_lld._utils.folds import Splits, deal_rows, make_splits
+from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.validation import atomic_fit, check_real
 from sklearn_lld.distribution._base import BaseLinearRegressor
 from sklearn_lld.distribution._fitting import check_parameters
