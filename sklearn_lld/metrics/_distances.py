@@ -1,176 +1,94 @@
 """Distances and similarities between true and predicted distributions."""
 
+import inspect
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import rel_entr
 
 from sklearn_lld._utils.validation import check_distributions, check_weights
 
+_DOCSTRING = """{summary}
 
-def kl_divergence(
-    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
-) -> float:
+Parameters
+----------
+y_true, y_pred : array-like of shape (n_samples, n_labels)
+    The distributions p and q. Each row is scaled to sum to 1.
+sample_weight : array-like of shape (n_samples,), default=None
+    Row weights.
+
+Returns
+-------
+float
+    {better} is better.
+
+Examples
+--------
+>>> from sklearn_lld.metrics import {name}
+>>> round({name}([[0.5, 0.5]], [[0.25, 0.75]]), 3)
+{example}
+"""
+
+
+def _metric(better: str, example: float) -> Callable[[Callable], Callable[..., float]]:
+    """Make a checked, documented mean out of a formula that gives one value a row."""
+
+    def decorate(formula: Callable) -> Callable[..., float]:
+        def metric(
+            y_true: ArrayLike,
+            y_pred: ArrayLike,
+            *,
+            sample_weight: ArrayLike | None = None,
+        ) -> float:
+            return weighted_mean(formula(*_check_pair(y_true, y_pred)), sample_weight)
+
+        name = metric.__name__ = metric.__qualname__ = formula.__name__
+        metric.__doc__ = _DOCSTRING.format(
+            summary=inspect.getdoc(formula), name=name, better=better, example=example
+        )
+        return metric
+
+    return decorate
+
+
+@_metric("Lower", example=0.144)
+def kl_divergence(p: np.ndarray, q: np.ndarray) -> np.ndarray:
     """Mean Kullback-Leibler divergence, Σ p log(p / q), in nats.
 
     A predicted probability of zero counts as machine epsilon, to keep it finite.
-
-    Parameters
-    ----------
-    y_true, y_pred : array-like of shape (n_samples, n_labels)
-        The distributions p and q. Each row is scaled to sum to 1.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Row weights.
-
-    Returns
-    -------
-    float
-        Lower is better.
-
-    Examples
-    --------
-    >>> from sklearn_lld.metrics import kl_divergence
-    >>> round(kl_divergence([[0.5, 0.5]], [[0.25, 0.75]]), 3)
-    0.144
     """
-    p, q = _check_pair(y_true, y_pred)
-    q = np.where(q > 0, q, np.finfo(float).eps)
-    return weighted_mean(rel_entr(p, q).sum(axis=1), sample_weight)
+    return rel_entr(p, np.where(q > 0, q, np.finfo(float).eps)).sum(axis=1)
 
 
-def chebyshev(
-    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
-) -> float:
-    """Mean Chebyshev distance, max abs(p - q).
-
-    Parameters
-    ----------
-    y_true, y_pred : array-like of shape (n_samples, n_labels)
-        The distributions p and q. Each row is scaled to sum to 1.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Row weights.
-
-    Returns
-    -------
-    float
-        Lower is better.
-
-    Examples
-    --------
-    >>> from sklearn_lld.metrics import chebyshev
-    >>> round(chebyshev([[0.5, 0.5]], [[0.25, 0.75]]), 3)
-    0.25
-    """
-    p, q = _check_pair(y_true, y_pred)
-    return weighted_mean(np.abs(p - q).max(axis=1), sample_weight)
+@_metric("Lower", example=0.25)
+def chebyshev(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Mean Chebyshev distance, max abs(p - q)."""
+    return np.abs(p - q).max(axis=1)
 
 
-def clark(
-    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
-) -> float:
-    """Mean Clark distance, the root of Σ (p - q)² / (p + q)².
-
-    Parameters
-    ----------
-    y_true, y_pred : array-like of shape (n_samples, n_labels)
-        The distributions p and q. Each row is scaled to sum to 1.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Row weights.
-
-    Returns
-    -------
-    float
-        Lower is better.
-
-    Examples
-    --------
-    >>> from sklearn_lld.metrics import clark
-    >>> round(clark([[0.5, 0.5]], [[0.25, 0.75]]), 3)
-    0.389
-    """
-    p, q = _check_pair(y_true, y_pred)
-    return weighted_mean(np.linalg.norm(_relative_gaps(p, q), axis=1), sample_weight)
+@_metric("Lower", example=0.389)
+def clark(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Mean Clark distance, the root of Σ (p - q)² / (p + q)²."""
+    return np.linalg.norm(_relative_gaps(p, q), axis=1)
 
 
-def canberra(
-    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
-) -> float:
-    """Mean Canberra distance, Σ abs(p - q) / (p + q).
-
-    Parameters
-    ----------
-    y_true, y_pred : array-like of shape (n_samples, n_labels)
-        The distributions p and q. Each row is scaled to sum to 1.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Row weights.
-
-    Returns
-    -------
-    float
-        Lower is better.
-
-    Examples
-    --------
-    >>> from sklearn_lld.metrics import canberra
-    >>> round(canberra([[0.5, 0.5]], [[0.25, 0.75]]), 3)
-    0.533
-    """
-    p, q = _check_pair(y_true, y_pred)
-    return weighted_mean(_relative_gaps(p, q).sum(axis=1), sample_weight)
+@_metric("Lower", example=0.533)
+def canberra(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Mean Canberra distance, Σ abs(p - q) / (p + q)."""
+    return _relative_gaps(p, q).sum(axis=1)
 
 
-def cosine(
-    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
-) -> float:
-    """Mean cosine similarity, p · q / (‖p‖ ‖q‖).
-
-    Parameters
-    ----------
-    y_true, y_pred : array-like of shape (n_samples, n_labels)
-        The distributions p and q. Each row is scaled to sum to 1.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Row weights.
-
-    Returns
-    -------
-    float
-        Higher is better.
-
-    Examples
-    --------
-    >>> from sklearn_lld.metrics import cosine
-    >>> round(cosine([[0.5, 0.5]], [[0.25, 0.75]]), 3)
-    0.894
-    """
-    p, q = _check_pair(y_true, y_pred)
-    norms = np.linalg.norm(p, axis=1) * np.linalg.norm(q, axis=1)
-    return weighted_mean(np.vecdot(p, q) / norms, sample_weight)
+@_metric("Higher", example=0.894)
+def cosine(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Mean cosine similarity, p · q / (‖p‖ ‖q‖)."""
+    return np.vecdot(p, q) / (np.linalg.norm(p, axis=1) * np.linalg.norm(q, axis=1))
 
 
-def intersection(
-    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
-) -> float:
-    """Mean intersection, Σ min(p, q).
-
-    Parameters
-    ----------
-    y_true, y_pred : array-like of shape (n_samples, n_labels)
-        The distributions p and q. Each row is scaled to sum to 1.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Row weights.
-
-    Returns
-    -------
-    float
-        Higher is better.
-
-    Examples
-    --------
-    >>> from sklearn_lld.metrics import intersection
-    >>> round(intersection([[0.5, 0.5]], [[0.25, 0.75]]), 3)
-    0.75
-    """
-    p, q = _check_pair(y_true, y_pred)
-    return weighted_mean(np.minimum(p, q).sum(axis=1), sample_weight)
+@_metric("Higher", example=0.75)
+def intersection(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Mean intersection, Σ min(p, q)."""
+    return np.minimum(p, q).sum(axis=1)
 
 
 def weighted_mean(values: np.ndarray, sample_weight: ArrayLike | None) -> float:

@@ -1,5 +1,6 @@
 """Predicted distributions against the true labels."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,11 @@ from sklearn_lld._labels.grid import check_labels, check_on_grid
 from sklearn_lld._labels.unwrap import grid_and_distributions
 from sklearn_lld._utils.validation import check_vector
 from sklearn_lld.plotting._axes import get_axes
+from sklearn_lld.plotting._docs import fill_docs
 
 
+@fill_docs
+@dataclass(kw_only=True, eq=False, repr=False)
 class DistributionDisplay:
     """Heat map of predicted distributions, with the true labels drawn over it.
 
@@ -36,10 +40,7 @@ class DistributionDisplay:
         The heat map.
     truth_ : matplotlib StepPatch
         The true labels.
-    ax_ : matplotlib Axes
-        The axes of the plot.
-    figure_ : matplotlib Figure
-        Their figure.
+    $axes
 
     Examples
     --------
@@ -55,18 +56,10 @@ class DistributionDisplay:
     'Age'
     """
 
-    def __init__(
-        self,
-        *,
-        y_true: np.ndarray,
-        distributions: np.ndarray,
-        labels: np.ndarray,
-        label_name: str = "Label",
-    ) -> None:
-        self.y_true = y_true
-        self.distributions = distributions
-        self.labels = labels
-        self.label_name = label_name
+    y_true: np.ndarray
+    distributions: np.ndarray
+    labels: np.ndarray
+    label_name: str = "Label"
 
     @classmethod
     def from_estimator(
@@ -78,17 +71,9 @@ class DistributionDisplay:
         ----------
         estimator : estimator
             A label distribution regressor, alone or in a pipeline or a search.
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Features.
-        y : array-like of shape (n_samples,)
-            True labels.
-        **kwargs : dict
-            Passed to :meth:`from_predictions`.
+        $data
 
-        Returns
-        -------
-        display : DistributionDisplay
-            The display, plotted.
+        $returns_display
         """
         labels, distributions = grid_and_distributions(estimator, X)
         return cls.from_predictions(y, distributions, labels, **kwargs)
@@ -108,23 +93,13 @@ class DistributionDisplay:
 
         Parameters
         ----------
-        y_true : array-like of shape (n_samples,)
-            True labels.
-        distributions : array-like of shape (n_samples, n_labels)
-            Predicted distributions.
-        labels : array-like of shape (n_labels,)
-            Their grid.
+        $distributions
         label_name : str, default=None
             What the labels are. None takes the name of a Series.
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
-        **mesh_kwargs : dict
-            Passed to Matplotlib's `pcolormesh`.
+        $ax
+        $mesh_kwargs
 
-        Returns
-        -------
-        display : DistributionDisplay
-            The display, plotted.
+        $returns_display
         """
         y, grid = check_vector(y_true, "y_true"), check_labels(labels)
         mass = check_on_grid(distributions, grid)
@@ -138,15 +113,10 @@ class DistributionDisplay:
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
-        **mesh_kwargs : dict
-            Passed to Matplotlib's `pcolormesh`.
+        $ax
+        $mesh_kwargs
 
-        Returns
-        -------
-        self : DistributionDisplay
-            The display.
+        $returns_self
         """
         ax = get_axes(ax)
         order = np.lexsort((self.distributions @ self.labels, self.y_true))

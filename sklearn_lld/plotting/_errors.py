@@ -1,5 +1,6 @@
 """Error by range of the true label."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,10 +9,13 @@ from numpy.typing import ArrayLike
 
 from sklearn_lld.metrics import mae_by_range
 from sklearn_lld.plotting._axes import add_to_legend, get_axes
+from sklearn_lld.plotting._docs import fill_docs
 
 MAX_TICKS = 9
 
 
+@fill_docs
+@dataclass(kw_only=True, eq=False, repr=False)
 class ErrorByRangeDisplay:
     """Plot of the mean absolute error in each range of labels, with its row count.
 
@@ -22,17 +26,13 @@ class ErrorByRangeDisplay:
     ----------
     lower, upper, mae, count : ndarray of shape (n_ranges,)
         As :func:`~sklearn_lld.metrics.mae_by_range` gives them.
-    name : str, default=None
-        Name of the curve in the legend.
+    $name
 
     Attributes
     ----------
     line_ : matplotlib Line2D
         The errors.
-    ax_ : matplotlib Axes
-        The axes of the plot.
-    figure_ : matplotlib Figure
-        Their figure.
+    $axes
 
     Examples
     --------
@@ -42,20 +42,11 @@ class ErrorByRangeDisplay:
     array([2., 5.])
     """
 
-    def __init__(
-        self,
-        *,
-        lower: np.ndarray,
-        upper: np.ndarray,
-        mae: np.ndarray,
-        count: np.ndarray,
-        name: str | None = None,
-    ) -> None:
-        self.lower = lower
-        self.upper = upper
-        self.mae = mae
-        self.count = count
-        self.name = name
+    lower: np.ndarray
+    upper: np.ndarray
+    mae: np.ndarray
+    count: np.ndarray
+    name: str | None = None
 
     @classmethod
     def from_estimator(
@@ -67,17 +58,9 @@ class ErrorByRangeDisplay:
         ----------
         estimator : estimator
             Any fitted regressor.
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Features.
-        y : array-like of shape (n_samples,)
-            True labels.
-        **kwargs : dict
-            Passed to :meth:`from_predictions`.
+        $data
 
-        Returns
-        -------
-        display : ErrorByRangeDisplay
-            The display, plotted.
+        $returns_display
         """
         return cls.from_predictions(y, estimator.predict(X), **kwargs)
 
@@ -100,17 +83,11 @@ class ErrorByRangeDisplay:
             True and predicted labels.
         bins : float or array-like of shape (n_edges,), default=10
             The width of the ranges, or their edges.
-        name : str, default=None
-            Name of the curve in the legend.
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
-        **line_kwargs : dict
-            Passed to Matplotlib's `plot`.
+        $name
+        $ax
+        $line_kwargs
 
-        Returns
-        -------
-        display : ErrorByRangeDisplay
-            The display, plotted.
+        $returns_display
         """
         ranges = mae_by_range(y_true, y_pred, bins)
         return cls(**ranges, name=name).plot(ax, **line_kwargs)
@@ -122,17 +99,12 @@ class ErrorByRangeDisplay:
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
+        $ax
         name : str, default=None
             Name in the legend, in place of the display's own.
-        **line_kwargs : dict
-            Passed to Matplotlib's `plot`.
+        $line_kwargs
 
-        Returns
-        -------
-        self : ErrorByRangeDisplay
-            The display.
+        $returns_self
         """
         ax = get_axes(ax)
         centres = (self.lower + self.upper) / 2

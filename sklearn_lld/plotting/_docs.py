@@ -1,0 +1,47 @@
+"""Docstring entries that the displays share."""
+
+import inspect
+from string import Template
+from typing import TypeVar
+
+Display = TypeVar("Display", bound=type)
+
+_ENTRIES = {
+    "axes": """ax_ : matplotlib Axes
+    The axes of the plot.
+figure_ : matplotlib Figure
+    Their figure.""",
+    "data": """X : {array-like, sparse matrix} of shape (n_samples, n_features)
+    Features.
+y : array-like of shape (n_samples,)
+    True labels.
+**kwargs : dict
+    Passed to :meth:`from_predictions`.""",
+    "distributions": """y_true : array-like of shape (n_samples,)
+    True labels.
+distributions : array-like of shape (n_samples, n_labels)
+    Predicted distributions.
+labels : array-like of shape (n_labels,)
+    Their grid.""",
+    "name": """name : str, default=None
+    Name of the curve in the legend.""",
+    "ax": """ax : matplotlib Axes, default=None
+    Axes to draw on. None makes a new figure.""",
+    "line_kwargs": """**line_kwargs : dict
+    Passed to Matplotlib's `plot`.""",
+    "mesh_kwargs": """**mesh_kwargs : dict
+    Passed to Matplotlib's `pcolormesh`.""",
+}
+
+
+def fill_docs(cls: Display) -> Display:
+    """Replace each ``$entry`` in the docstrings of a display and of its methods."""
+    returns = f"Returns\n-------\n{{}} : {cls.__name__}\n    The display{{}}."
+    entries = _ENTRIES | {
+        "returns_display": returns.format("display", ", plotted"),
+        "returns_self": returns.format("self", ""),
+    }
+    methods = [vars(cls)[name] for name in ("from_estimator", "from_predictions")]
+    for owner in (cls, vars(cls)["plot"], *(method.__func__ for method in methods)):
+        owner.__doc__ = Template(inspect.getdoc(owner) or "").substitute(entries)
+    return cls
