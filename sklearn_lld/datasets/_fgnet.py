@@ -1,5 +1,6 @@
 """The FG-NET ageing database."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def fetch_fgnet(
 
     The photos are the FG-NET consortium's, and the features are as published in the
     PyLDL repository, which states no licence for them. The file is checked against its
-    checksum; once it is there, no network is needed.
+    checksum; once it is there, no network is needed. Another file of the same name
+    raises `OSError` and is left alone.
 
     Parameters
     ----------
@@ -52,11 +54,18 @@ def fetch_fgnet(
     """
     home = data_home or os.environ.get("SKLEARN_LLD_DATA") or get_data_home()
     folder = Path(home).expanduser()
-    if not (folder / FILENAME).exists():
+    path = folder / FILENAME
+    if not os.path.lexists(path):
         if not download_if_missing:
             raise FileNotFoundError(f"{FILENAME} is not in {folder}.")
         folder.mkdir(parents=True, exist_ok=True)
-    contents = loadmat(fetch_file(URL, folder, FILENAME, SHA256))
+        fetch_file(URL, folder, FILENAME, SHA256)
+    elif hashlib.sha256(path.read_bytes()).hexdigest() != SHA256:
+        raise OSError(
+            f"{path} does not have the checksum of the published file. Move it away, "
+            "or choose another data_home."
+        )
+    contents = loadmat(path)
     ages = contents["age"].ravel().astype(np.int64)
     features = np.ascontiguousarray(contents["features"][:, :N_PARAMETERS])
     return Bunch(data=features, target=ages, groups=_people(ages))

@@ -39,3 +39,12 @@ def test_a_wrong_download_is_refused(source, tmp_path):
     with pytest.raises(OSError, match="checksum"):
         fetch_fgnet(data_home=tmp_path / "data")
     assert not any((tmp_path / "data").iterdir())
+
+
+@pytest.mark.parametrize("download", [False, True])
+def test_a_users_own_file_is_left_alone(source, tmp_path, download):
+    own = tmp_path / "FG-Net.mat"
+    own.write_bytes(b"my own features")
+    with pytest.raises(OSError, match="checksum of the published file"):
+        fetch_fgnet(data_home=tmp_path, download_if_missing=download)
+    assert own.read_bytes() == b"my own features"
