@@ -7,21 +7,47 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 
+def is_search(estimator: Any) -> bool:
+    """Whether this is a search over another estimator, such as `GridSearchCV`."""
+    return all(hasattr(estimator, name) for name in ("estimator", "refit", "cv"))
+
+
+def final_model(estimator: Any) -> Any:
+    """The model that makes the predictions, fitted or not."""
+    return _unwrap(estimator)[1]
+
+
+def model_and_features(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """Return the fitted model of distributions, and X as it reaches that model."""
+    steps, model = _unwrap(estimator)
+    if not hasattr(model, "predict_distribution"):
+        raise TypeError(
+            f"{type(model).__name__} does not predict label distributions; use a "
+            "fitted estimator with predict_distribution, such as IISLLDRegressor, "
+            "alone or in a Pipeline or a search."
+        )
+    for step in steps:
+        X = step.transform(X)
+    return model, X
+
+
 def grid_and_distributions(estimator: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return a fitted model's grid and its distributions for X."""
+    model, X = model_and_features(estimator, X)
+    distributions = model.predict_distribution(X)
+    return model.labels_, distributions
+
+
+def _unwrap(estimator: Any) -> tuple[list, Any]:
+    """The transformers that X passes through, and the model after them."""
     if isinstance(estimator, Pipeline):
-        for _, step in estimator.steps[:-1]:
-            X = X if step in (None, "passthrough") else step.transform(X)
-        return grid_and_distributions(estimator[-1], X)
+        steps = [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
+        later_steps, model = _unwrap(estimator[-1])
+        return steps + later_steps, model
     if isinstance(estimator, FrozenEstimator):
-        return grid_and_distributions(estimator.estimator, X)
+        return _unwrap(estimator.estimator)
     if hasattr(estimator, "best_estimator_"):
-        return grid_and_distributions(estimator.best_estimator_, X)
-    if not hasattr(estimator, "predict_distribution"):
-        raise TypeError(
-            f"{type(estimator).__name__} does not predict label distributions; use a "
-            "fitted IISLLDRegressor or IISLLDRegressorCV, alone or in a Pipeline or a "
-            "search."
-        )
-    distributions = estimator.predict_distribution(X)
-    return estimator.labels_, distributions
+        return _unwrap(estimator.best_estimator_)
+    if is_search(estimator):
+        return _unwrap(estimator.estimator)
+    return [], estimator

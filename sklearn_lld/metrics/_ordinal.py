@@ -4,31 +4,35 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_consistent_length
 
-from sklearn_lld._labels.grid import check_labels, check_on_grid
+from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.validation import check_real, check_vector, check_weights
 from sklearn_lld.metrics._distances import weighted_mean
+from sklearn_lld.metrics._truth import centres, check_bounds, check_predicted
 
 
-def ranked_probability_score(
+def crps(
     y_true: ArrayLike,
     distributions: ArrayLike,
     labels: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Mean squared gap between the predicted and the true cumulative distribution.
+    """Mean continuous ranked probability score (CRPS).
 
-    The gap is integrated along the labels, so the score is in the units of y, is the
-    absolute error for a prediction of one label, and can be compared across grids.
+    This is the squared gap between the predicted and the true cumulative distribution,
+    integrated along the labels. So it is in the units of y, is the absolute error for a
+    prediction of one label, and can be compared across grids.
+    `ranked_probability_score` is another name for it.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        True labels, which may lie between or beyond `labels`.
+    y_true : array-like of shape (n_samples,) or (n_samples, 2)
+        True labels, which may lie between or beyond `labels`. Or ranges that hold
+        them, possibly with infinite ends; the gap inside a range is left out.
     distributions : array-like of shape (n_samples, n_labels)
         Predicted distributions.
     labels : array-like of shape (n_labels,)
-        Their increasing grid.
+        Their increasing grid, or names of categories, which count as one apart.
     sample_weight : array-like of shape (n_samples,), default=None
         Row weights.
 
@@ -39,18 +43,24 @@ def ranked_probability_score(
 
     Examples
     --------
-    >>> from sklearn_lld.metrics import ranked_probability_score
-    >>> ranked_probability_score([2], [[0.5, 0.0, 0.5]], labels=[0, 1, 2])
+    >>> from sklearn_lld.metrics import crps
+    >>> crps([2], [[0.5, 0.0, 0.5]], labels=[0, 1, 2])
     0.5
     """
-    y, grid = check_vector(y_true, "y_true"), check_labels(labels)
-    mass = check_on_grid(distributions, grid)
-    check_consistent_length(y, mass)
-    cumulative, steps = mass.cumsum(axis=1)[:, :-1], np.diff(grid)
-    before = (y[:, None] - grid[:-1]).clip(0, steps)
-    within = cumulative**2 * before + (1 - cumulative) ** 2 * (steps - before)
-    beyond = np.abs(y - y.clip(grid[0], grid[-1]))
-    return weighted_mean(within.sum(axis=1) + beyond, sample_weight)
+    bounds, mass, grid = check_predicted(y_true, distributions, labels)
+    low, high = bounds.T
+    scores = np.maximum(low - grid[-1], 0) + np.maximum(grid[0] - high, 0)
+    steps = np.diff(grid)
+    for rows in row_blocks(len(mass), len(grid)):
+        cumulative = mass[rows, :-1].cumsum(axis=1)
+        below = (low[rows, None] - grid[:-1]).clip(0, steps)
+        above = (grid[1:] - high[rows, None]).clip(0, steps)
+        scores[rows] += np.vecdot(cumulative**2, below)
+        scores[rows] += np.vecdot((1 - cumulative) ** 2, above)
+    return weighted_mean(scores, sample_weight)
+
+
+ranked_probability_score = crps
 
 
 def cumulative_score(
@@ -64,8 +74,10 @@ def cumulative_score(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        True and predicted labels.
+    y_true : array-like of shape (n_samples,) or (n_samples, 2)
+        True labels, or ranges that hold them; the error is the distance to the range.
+    y_pred : array-like of shape (n_samples,)
+        Predicted labels.
     tolerance : float, default=5
         The largest error that counts as right, in the units of y.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -82,7 +94,7 @@ def cumulative_score(
     >>> cumulative_score([10, 20, 30, 40], [12, 25, 36, 40], tolerance=5)
     0.75
     """
-    _, errors = _absolute_errors(y_true, y_pred)
+    errors = _absolute_errors(check_bounds(y_true), y_pred)
     # The slack keeps 0.4 - 0.3 within a tolerance of 0.1.
     limit = check_real(tolerance, "tolerance", 0) * (1 + 1e-9)
     return weighted_mean(errors <= limit, sample_weight)
@@ -99,8 +111,10 @@ def mae_by_range(
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        True and predicted labels.
+    y_true : array-like of shape (n_samples,) or (n_samples, 2)
+        True labels, or ranges that hold them; the error is the distance to the range.
+    y_pred : array-like of shape (n_samples,)
+        Predicted labels.
     bins : float or array-like of shape (n_edges,), default=10
         The width of ranges that start at its multiples (the default gives decades), or
         increasing edges that span `y_true`. A range includes its lower edge; the last
@@ -121,7 +135,20 @@ def mae_by_range(
     >>> decades.lower, decades.mae
     (array([ 0., 20.]), array([2., 5.]))
     """
-    y, errors = _absolute_errors(y_true, y_pred)
+    bounds = check_bounds(y_true)
+    errors = _absolute_errors(bounds, y_pred)
+    return mean_by_range("mae", errors, bounds, bins, sample_weight)
+
+
+def mean_by_range(
+    name: str,
+    values: np.ndarray,
+    bounds: np.ndarray,
+    bins: float | ArrayLike,
+    sample_weight: ArrayLike | None,
+) -> Bunch:
+    """Average one value a row within each range of the label, and call it `name`."""
+    y = centres(bounds)
     weights = check_weights(sample_weight, len(y))
     if np.ndim(bins) == 0:
         width = check_real(bins, "bins", 0, closed="neither")
@@ -138,13 +165,11 @@ def mae_by_range(
         index = np.searchsorted(lower, y, side="right") - 1
     count = np.bincount(index, weights)
     held = np.flatnonzero(count)
-    mae = np.bincount(index, weights * errors)[held] / count[held]
-    return Bunch(lower=lower[held], upper=upper[held], mae=mae, count=count[held])
+    mean = {name: np.bincount(index, weights * values)[held] / count[held]}
+    return Bunch(lower=lower[held], upper=upper[held], **mean, count=count[held])
 
 
-def _absolute_errors(
-    y_true: ArrayLike, y_pred: ArrayLike
-) -> tuple[np.ndarray, np.ndarray]:
-    y, predicted = check_vector(y_true, "y_true"), check_vector(y_pred, "y_pred")
-    check_consistent_length(y, predicted)
-    return y, np.abs(y - predicted)
+def _absolute_errors(bounds: np.ndarray, y_pred: ArrayLike) -> np.ndarray:
+    predicted = check_vector(y_pred, "y_pred")
+    check_consistent_length(bounds, predicted)
+    return np.abs(predicted - predicted.clip(*bounds.T))

@@ -4,51 +4,26 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from sklearn_lld._labels.kernels import SINGLE, encode
-from sklearn_lld._labels.unwrap import grid_and_distributions
-from sklearn_lld._utils.validation import check_option, check_target
-from sklearn_lld.metrics import _distances, _ordinal
+from sklearn_lld._utils.validation import check_option
+from sklearn_lld.metrics import _distances, _evaluate
 
-
-def _mean_mae_by_range(*args: Any, **kwargs: Any) -> float:
-    return float(_ordinal.mae_by_range(*args, **kwargs).mae.mean())
-
-
-def _labels(estimator: Any, X: Any, y: np.ndarray) -> tuple:
-    return y, estimator.predict(X)
-
-
-def _distributions(estimator: Any, X: Any, y: np.ndarray) -> tuple:
-    if y.ndim == 2 and np.ndim(predicted := estimator.predict(X)) == 2:
-        return y, predicted
-    labels, distributions = grid_and_distributions(estimator, X)
-    # Spreading the truth by the model's own width would favour the widest.
-    return y if y.ndim == 2 else encode(y, labels, SINGLE), distributions
-
-
-def _distributions_on_grid(estimator: Any, X: Any, y: np.ndarray) -> tuple:
-    labels, distributions = grid_and_distributions(estimator, X)
-    return y, distributions, labels
-
-
-# For each name, the measure and how to get its arguments.
-_SCORERS: dict[str, tuple[Callable[..., float], Callable[..., tuple]]] = {
-    "cosine": (_distances.cosine, _distributions),
-    "cumulative_score": (_ordinal.cumulative_score, _labels),
-    "intersection": (_distances.intersection, _distributions),
-    "neg_canberra": (_distances.canberra, _distributions),
-    "neg_chebyshev": (_distances.chebyshev, _distributions),
-    "neg_clark": (_distances.clark, _distributions),
-    "neg_kl_divergence": (_distances.kl_divergence, _distributions),
-    "neg_mae_by_range": (_mean_mae_by_range, _labels),
-    "neg_ranked_probability_score": (
-        _ordinal.ranked_probability_score,
-        _distributions_on_grid,
-    ),
+# Each takes (estimator, X, y, sample_weight, **options).
+_SCORERS: dict[str, Callable[..., float]] = {
+    "cosine": partial(_evaluate.distance, _distances.cosine),
+    "cumulative_score": _evaluate.cumulative_score,
+    "intersection": partial(_evaluate.distance, _distances.intersection),
+    "interval_coverage": _evaluate.interval_coverage,
+    "neg_canberra": partial(_evaluate.distance, _distances.canberra),
+    "neg_chebyshev": partial(_evaluate.distance, _distances.chebyshev),
+    "neg_clark": partial(_evaluate.distance, _distances.clark),
+    "neg_crps": _evaluate.crps,
+    "neg_interval_width": _evaluate.interval_width,
+    "neg_kl_divergence": partial(_evaluate.distance, _distances.kl_divergence),
+    "neg_mae_by_range": _evaluate.mean_mae_by_range,
+    "neg_ranked_probability_score": _evaluate.crps,
 }
 
 
@@ -63,13 +38,12 @@ class _Scorer:
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
     ) -> float:
-        measure, arguments = _SCORERS[self.name]
-        value = measure(
-            *arguments(estimator, X, check_target(y, "y")),
-            sample_weight=sample_weight,
-            **self.kwargs,
-        )
+        value = _SCORERS[self.name](estimator, X, y, sample_weight, **self.kwargs)
         return -value if self.name.startswith("neg_") else value
+
+    def _accept_sample_weight(self) -> bool:
+        # Without routing, a multi-metric search asks every scorer for this.
+        return True
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=repr(self))
@@ -88,16 +62,18 @@ class _Scorer:
 def get_scorer(name: str, **kwargs: Any) -> Callable[..., float]:
     """Return a scorer for `scoring=`; higher is better, hence the `neg_` names.
 
-    Scorers work through pipelines and searches, and accept test labels beyond the
-    fitted grid. Against scalar labels, a distance between distributions takes the truth
-    to be the nearest label. "neg_mae_by_range" gives each range an equal say.
+    Scorers work through pipelines and searches, and read y as the model does: labels,
+    categories, distributions, or the model's `target_type`. Against scalar labels, a
+    distance between distributions takes the truth to be the nearest label; a label
+    beyond the grid is a complete miss. "neg_mae_by_range" gives each range an equal
+    say. Coverage and width are for reports: choose between models by "neg_crps".
 
     Parameters
     ----------
     name : str
         One of :func:`get_scorer_names`.
     **kwargs : dict
-        Passed to the measure, such as `tolerance` or `bins`.
+        Passed to the measure, such as `tolerance`, `bins` or `coverage` (0.9).
 
     Returns
     -------

@@ -6,13 +6,15 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
-from sklearn.utils import check_consistent_length
+from scipy import sparse
 
-from sklearn_lld._labels.grid import check_labels, check_on_grid
-from sklearn_lld._labels.unwrap import grid_and_distributions
-from sklearn_lld._utils.validation import check_vector
+from sklearn_lld._labels.unwrap import final_model, grid_and_distributions
+from sklearn_lld.metrics._truth import centres, check_predicted, read_truth, text_levels
 from sklearn_lld.plotting._axes import get_axes
 from sklearn_lld.plotting._docs import fill_docs
+
+# More columns than a figure has pixels cannot be told apart.
+MAX_COLUMNS = 1000
 
 
 @fill_docs
@@ -21,6 +23,8 @@ class DistributionDisplay:
     """Heat map of predicted distributions, with the true labels drawn over it.
 
     Each column is one row's distribution, and the rows are sorted by their true label.
+    Beyond 1,000 rows, a column is the mean of neighbouring ones. On an uneven grid the
+    colour is probability per unit of the label, so that wide cells do not stand out.
     Usually made by :meth:`from_estimator` or :meth:`from_predictions`.
 
     Parameters
@@ -33,6 +37,8 @@ class DistributionDisplay:
         Their grid.
     label_name : str, default="Label"
         What the labels are, such as "Age".
+    levels : ndarray of shape (n_labels,), default=None
+        Names of the labels, if they stand for categories.
 
     Attributes
     ----------
@@ -60,6 +66,7 @@ class DistributionDisplay:
     distributions: np.ndarray
     labels: np.ndarray
     label_name: str = "Label"
+    levels: np.ndarray | None = None
 
     @classmethod
     def from_estimator(
@@ -72,11 +79,16 @@ class DistributionDisplay:
         estimator : estimator
             A label distribution regressor, alone or in a pipeline or a search.
         $data
+        $kwargs
 
         $returns_display
         """
         labels, distributions = grid_and_distributions(estimator, X)
-        return cls.from_predictions(y, distributions, labels, **kwargs)
+        bounds, weights, rows = read_truth(estimator, X, y)
+        truth = np.bincount(rows, weights * centres(bounds))
+        kwargs.setdefault("levels", getattr(final_model(estimator), "levels_", None))
+        kwargs["label_name"] = kwargs.get("label_name") or getattr(y, "name", None)
+        return cls.from_predictions(truth, distributions, labels, **kwargs)
 
     @classmethod
     def from_predictions(
@@ -86,6 +98,7 @@ class DistributionDisplay:
         labels: ArrayLike,
         *,
         label_name: str | None = None,
+        levels: ArrayLike | None = None,
         ax: Axes | None = None,
         **mesh_kwargs: Any,
     ) -> Self:
@@ -96,16 +109,21 @@ class DistributionDisplay:
         $distributions
         label_name : str, default=None
             What the labels are. None takes the name of a Series.
+        levels : array-like of shape (n_labels,), default=None
+            Names to show in place of numeric `labels`.
         $ax
         $mesh_kwargs
 
         $returns_display
         """
-        y, grid = check_vector(y_true, "y_true"), check_labels(labels)
-        mass = check_on_grid(distributions, grid)
-        check_consistent_length(y, mass)
-        name = label_name or getattr(y_true, "name", None) or "Label"
-        display = cls(y_true=y, distributions=mass, labels=grid, label_name=str(name))
+        bounds, mass, grid = check_predicted(y_true, distributions, labels)
+        display = cls(
+            y_true=centres(bounds),
+            distributions=mass,
+            labels=grid,
+            label_name=str(label_name or getattr(y_true, "name", None) or "Label"),
+            levels=text_levels(labels) if levels is None else np.asarray(levels),
+        )
         return display.plot(ax, **mesh_kwargs)
 
     def plot(self, ax: Axes | None = None, **mesh_kwargs: Any) -> Self:
@@ -119,27 +137,47 @@ class DistributionDisplay:
         $returns_self
         """
         ax = get_axes(ax)
-        order = np.lexsort((self.distributions @ self.labels, self.y_true))
-        rows = np.arange(len(order))
-        # A few sure predictions would otherwise wash out all the others.
-        typical_peak = np.quantile(self.distributions.max(axis=1), 0.75)
+        starts, mass, truth = self._columns()
+        edges = _cell_edges(self.labels)
+        widths = np.diff(edges)
+        even = np.allclose(widths, widths[0], rtol=1e-6, atol=0)
+        shade = mass if even else mass / widths
+        # A few sure predictions would otherwise wash out all the others, and so would
+        # the density of an exact zero, so there the second highest cell counts.
+        peaks = np.sort(shade, axis=1)[:, -1 if even else -2]
+        typical_peak = np.quantile(peaks, 0.75) or shade.max()
         style: dict[str, Any] = {"cmap": "Blues", "rasterized": True}
         if "norm" not in mesh_kwargs:
             style |= {"vmin": 0, "vmax": typical_peak}
-        self.mesh_ = ax.pcolormesh(
-            rows, self.labels, self.distributions[order].T, **style | mesh_kwargs
-        )
+        self.mesh_ = ax.pcolormesh(starts - 0.5, edges, shade.T, **style | mesh_kwargs)
         self.truth_ = ax.stairs(
-            self.y_true[order],
-            np.r_[rows, len(rows)] - 0.5,
-            baseline=None,
-            color="C3",
-            linewidth=1.5,
-            label="Truth",
+            truth, starts - 0.5, baseline=None, color="C3", linewidth=1.5, label="Truth"
         )
-        ax.figure.colorbar(self.mesh_, label="Predicted probability", extend="max")
+        meaning = "Predicted probability" if even else "Predicted density"
+        ax.figure.colorbar(self.mesh_, label=meaning, extend="max")
         ax.set_xlabel("Rows, in order of their true label")
         ax.set_ylabel(self.label_name, parse_math=False, usetex=False)
+        if self.levels is not None:
+            names = list(map(str, self.levels))
+            ax.set_yticks(self.labels, names, parse_math=False, usetex=False)
         ax.legend(loc="upper left")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+    def _columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns' edges among the sorted rows, mean distributions and truths."""
+        order = np.lexsort((self.distributions @ self.labels, self.y_true))
+        n_columns = min(len(order), MAX_COLUMNS)
+        starts = np.arange(n_columns + 1) * len(order) // n_columns
+        sizes = np.diff(starts)
+        mean = sparse.csr_array((np.repeat(1 / sizes, sizes), order, starts))
+        middles = order[starts[:-1] + sizes // 2]
+        return starts, mean @ self.distributions, self.y_true[middles]
+
+
+def _cell_edges(labels: np.ndarray) -> np.ndarray:
+    """Halfway between the labels, and as far again beyond the first and the last."""
+    if len(labels) == 1:
+        return labels + np.array([-0.5, 0.5])
+    padded = np.pad(labels, 1, mode="reflect", reflect_type="odd")
+    return (padded[:-1] + padded[1:]) / 2

@@ -13,16 +13,20 @@ figure_ : matplotlib Figure
     Their figure.""",
     "data": """X : {array-like, sparse matrix} of shape (n_samples, n_features)
     Features.
-y : array-like of shape (n_samples,)
-    True labels.
-**kwargs : dict
+y : array-like of shape (n_samples,) or (n_samples, n_columns)
+    The truth, in the form that the model was fitted on.""",
+    "kwargs": """**kwargs : dict
     Passed to :meth:`from_predictions`.""",
-    "distributions": """y_true : array-like of shape (n_samples,)
-    True labels.
+    "sample_weight": """sample_weight : array-like of shape (n_samples,), default=None
+    Row weights.""",
+    "distributions": """y_true : array-like of shape (n_samples,) or (n_samples, 2)
+    True labels, or ranges that hold them.
 distributions : array-like of shape (n_samples, n_labels)
     Predicted distributions.
 labels : array-like of shape (n_labels,)
-    Their grid.""",
+    Their grid, or names of categories in their order.""",
+    "coverages": """coverages : array-like, default=(0.1, ..., 0.95)
+    The nominal coverages, each between 0 and 1.""",
     "name": """name : str, default=None
     Name of the curve in the legend.""",
     "ax": """ax : matplotlib Axes, default=None

@@ -7,10 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from sklearn_lld._labels.unwrap import final_model
 from sklearn_lld.metrics import mae_by_range
+from sklearn_lld.metrics._evaluate import default_bins
+from sklearn_lld.metrics._truth import predict_labels, read_truth
 from sklearn_lld.plotting._axes import add_to_legend, get_axes
 from sklearn_lld.plotting._docs import fill_docs
 
+# As many ticks of two lines as fit on a figure of the default size.
 MAX_TICKS = 9
 
 
@@ -50,19 +54,30 @@ class ErrorByRangeDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: ArrayLike, y: ArrayLike, **kwargs: Any
+        cls,
+        estimator: Any,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        **kwargs: Any,
     ) -> Self:
         """Plot a fitted regressor's errors on X.
 
         Parameters
         ----------
         estimator : estimator
-            Any fitted regressor.
+            Any fitted regressor, or an ordinal classifier, whose errors are in levels.
         $data
+        $sample_weight
+        $kwargs
 
         $returns_display
         """
-        return cls.from_predictions(y, estimator.predict(X), **kwargs)
+        bounds, weights, rows = read_truth(estimator, X, y, sample_weight)
+        kwargs.setdefault("bins", default_bins(final_model(estimator)))
+        predicted = np.asarray(predict_labels(estimator, X))[rows]
+        return cls.from_predictions(bounds, predicted, sample_weight=weights, **kwargs)
 
     @classmethod
     def from_predictions(
@@ -71,6 +86,7 @@ class ErrorByRangeDisplay:
         y_pred: ArrayLike,
         *,
         bins: float | ArrayLike = 10,
+        sample_weight: ArrayLike | None = None,
         name: str | None = None,
         ax: Axes | None = None,
         **line_kwargs: Any,
@@ -83,13 +99,14 @@ class ErrorByRangeDisplay:
             True and predicted labels.
         bins : float or array-like of shape (n_edges,), default=10
             The width of the ranges, or their edges.
+        $sample_weight
         $name
         $ax
         $line_kwargs
 
         $returns_display
         """
-        ranges = mae_by_range(y_true, y_pred, bins)
+        ranges = mae_by_range(y_true, y_pred, bins, sample_weight=sample_weight)
         return cls(**ranges, name=name).plot(ax, **line_kwargs)
 
     def plot(
@@ -111,9 +128,11 @@ class ErrorByRangeDisplay:
         line_kwargs.setdefault("marker", "o")
         (self.line_,) = ax.plot(centres, self.mae, **line_kwargs)
         shown = slice(None, None, -(-len(centres) // MAX_TICKS))
-        ranges = zip(self.lower, self.upper, self.count, strict=True)
+        ranges = zip(
+            self.lower[shown], self.upper[shown], self.count[shown], strict=True
+        )
         ticks = [f"{a:g}–{b:g}\nn={count:,.0f}" for a, b, count in ranges]
-        ax.set_xticks(centres[shown], ticks[shown])
+        ax.set_xticks(centres[shown], ticks)
         ax.set(xlabel="True label", ylabel="Mean absolute error")
         ax.update_datalim([(centres[0], 0)])
         ax.autoscale_view()

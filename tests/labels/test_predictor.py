@@ -63,5 +63,8 @@ def test_it_gets_the_displays_and_cross_validation(model, faces):
     assert_allclose(display.distributions, model.predict_distribution(X))
     display = plotting.ErrorByRangeDisplay.from_estimator(model, X, y, bins=1000)
     assert_allclose(display.mae, np.abs(model.predict(X) - y).mean())
+    display = plotting.CalibrationDisplay.from_estimator(model, X, y, coverages=[0.8])
+    lower, upper = model.predict_interval(X, 0.8).T
+    assert_allclose(display.observed, np.mean((lower <= y) & (y <= upper)))
     labels, held_out = cross_val_predict_distribution(Neighbours(), X, y)
     assert np.corrcoef(held_out @ labels, y)[0, 1] > 0.4

@@ -2,6 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import distance
 from scipy.stats import entropy
@@ -13,6 +15,10 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_lld import IISLLDRegressor, metrics
 
+# Coverage alone ranks no models, and a gallery needs identities.
+RANKING_SCORERS = sorted(
+    set(metrics.get_scorer_names()) - {"interval_coverage", "identification_accuracy"}
+)
 PEERS = {
     "kl_divergence": entropy,
     "chebyshev": distance.chebyshev,
@@ -66,7 +72,7 @@ def test_mae_by_range():
         metrics.mae_by_range(y, predicted, [0, 20])
 
 
-@pytest.mark.parametrize("name", metrics.get_scorer_names())
+@pytest.mark.parametrize("name", RANKING_SCORERS)
 def test_scorers_prefer_the_better_model_even_beyond_its_grid(faces, name):
     X, y = faces.data, faces.target
     young = y < 40
@@ -103,7 +109,52 @@ def test_scorers_on_ready_made_distributions(faces):
     )
 
 
+def test_errors_of_a_model_of_distributions_follow_its_decision(faces):
+    X, D = faces.data, np.random.default_rng(0).dirichlet(np.ones(3), 300)
+    model = IISLLDRegressor(decision="mean").fit(X, D)
+    errors = np.abs((model.predict_distribution(X) @ [0, 1, 2])[:, None] - [0, 1, 2])
+    score = metrics.get_scorer("neg_mae_by_range")(model, X, D)
+    assert score == pytest.approx(-np.sum(D * errors) / 300)
+
+
 def test_a_plain_regressor_has_no_distributions(faces):
     model = Ridge().fit(faces.data, faces.target)
     with pytest.raises(TypeError, match="Ridge does not predict label distributions"):
         metrics.get_scorer("cosine")(model, faces.data, faces.target)
+
+
+@given(st.floats(-5, 15), st.floats(0, 10), st.booleans())
+def test_crps_of_a_range_integrates_only_outside_it(low, width, open_ended):
+    labels, p = np.array([0, 1, 4, 9]), np.array([0.1, 0.4, 0.3, 0.2])
+    high = np.inf if open_ended else low + width
+    t = np.arange(-6, 26, 0.002)
+    cdf = (t[:, None] >= labels) @ p
+    expected = 0.002 * np.sum(cdf**2 * (t < low) + (1 - cdf) ** 2 * (t > high))
+    assert metrics.crps([[low, high]], [p], labels) == pytest.approx(expected, abs=0.01)
+
+
+def test_crps_of_named_categories():
+    levels = ["mild", "moderate", "severe"]
+    assert metrics.crps(["severe"], [[1, 0, 0]], levels) == 2
+    with pytest.raises(ValueError, match="'grave', which is not in"):
+        metrics.crps(["grave"], [[1, 0, 0]], levels)
+
+
+def test_intervals():
+    y, intervals = [1, 5, 12, 18], [[1, 2], [6, 9], [10, 12], [0, 30]]
+    assert metrics.interval_coverage(y, intervals, sample_weight=[1, 5, 1, 1]) == 3 / 8
+    assert metrics.interval_width(intervals, sample_weight=[1, 1, 2, 0]) == 2
+    decades = metrics.coverage_by_range(y, intervals)
+    assert_array_equal([decades.coverage, decades.count], [[0.5, 1], [2, 2]])
+    assert metrics.interval_coverage([[2, np.inf], [0, 5]], intervals[:2]) == 0.5
+    with pytest.raises(ValueError, match="Row 1 of intervals"):
+        metrics.interval_width([[1, 2], [4, 3]])
+    with pytest.raises(ValueError, match="2 columns"):
+        metrics.interval_coverage([1], [[0, 1, 2]])
+    with pytest.raises(ValueError, match="inconsistent"):
+        metrics.interval_coverage([1], intervals)
+
+
+def test_coverage_allows_for_single_precision_but_not_for_an_offset():
+    assert metrics.interval_coverage(np.float32([0.1]), [[0, 0.1]]) == 1
+    assert metrics.interval_coverage([1e12 + 3], [[1e12, 1e12 + 2]]) == 0
