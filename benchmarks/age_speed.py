@@ -139,7 +139,7 @@ def search():
     ours, cold, times = IISLLDRegressorCV(**GRID, cv=cv), None, {}
     for n_jobs in [1, 2]:
         # Starts the workers, which both searches then share.
-        IISLLDRegressorCV(n_jobs=n_jobs).fit(X, y, groups)
+        IISLLDRegressorCV(n_jobs=n_jobs).fit(X, y, groups=groups)
         ours.set_params(n_jobs=n_jobs)
         cold = GridSearchCV(
             IISLLDRegressor(),
@@ -148,7 +148,7 @@ def search():
             cv=cv,
             n_jobs=n_jobs,
         )
-        times[n_jobs] = seconds(lambda: ours.fit(X, y, groups), 1)
+        times[n_jobs] = seconds(lambda: ours.fit(X, y, groups=groups), 1)
         compare(
             f"Search, n_jobs={n_jobs}, times faster than GridSearchCV",
             seconds(lambda cold=cold: cold.fit(X, y, groups=groups), 1),

@@ -62,7 +62,9 @@ from sklearn_lld import IISLLDRegressorCV
 train, test = next(
     GroupShuffleSplit(test_size=0.3, random_state=0).split(X, age, person)
 )
-search = IISLLDRegressorCV().fit(X.iloc[train], age.iloc[train], person.iloc[train])
+search = IISLLDRegressorCV().fit(
+    X.iloc[train], age.iloc[train], groups=person.iloc[train]
+)
 lower, upper = search.predict_interval(X.iloc[test], coverage=0.9).T
 print(f"Chosen: {search.best_params_}")
 print(

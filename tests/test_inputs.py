@@ -63,7 +63,7 @@ FORMS = {
 
 
 def run_everything(X, y, groups, weights, votes):
-    search = IISLLDRegressorCV([1, 2]).fit(X, y, groups, weights)
+    search = IISLLDRegressorCV([1, 2]).fit(X, y, weights, groups=groups)
     iis = IISLLDRegressor(solver="iis", max_iter=3).fit(X, y, weights)
     encoder = LabelDistributionTransformer(labels=range(4), decision="mean").fit([1])
     labels, held_out = cross_val_predict_distribution(

@@ -1,40 +1,65 @@
-"""Conformal calibration of central intervals."""
+"""Make central intervals cover what they promise."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-# Coverages are resolved to 0.1%, finer than any sample of usual size can tell.
-N_LEVELS = 1000
+from sklearn_lld._labels.decisions import mass_below
+
+# Finer than a sample of the usual size can tell apart.
+COVERAGES = np.linspace(0, 1, 1001)
 
 
 class Calibration(NamedTuple):
-    """What an interval leaves out on each side, at coverages 0, 0.001, ..., 1.
+    """What an interval leaves out on each side, at each of `COVERAGES`.
 
-    With `tails` None, the distributions are taken at their word.
+    With `tails` None, the distributions are taken at their word. `max_coverage` is the
+    chance that a new label lies within the grid at all.
     """
 
-    tails: np.ndarray | None
+    tails: np.ndarray | None = None
+    max_coverage: float = 1.0
 
-    @classmethod
-    def fit(cls, tail_masses: np.ndarray, counts: np.ndarray) -> Self:
-        """From the `tail_mass` of held-out rows."""
+    def conformal(self, ranks: np.ndarray, counts: np.ndarray) -> Self:
+        """From the `mass_below` the labels of held-out rows, with no assumption."""
+        masses = np.minimum(ranks[1], 1 - ranks[0]).clip(0, 0.5)
         # The next row counts as one more observation that might be missed.
-        masses, counts = np.r_[tail_masses, 0], np.r_[counts, 1]
-        missed = np.linspace(1, 0, N_LEVELS + 1)
-        return cls(np.quantile(masses, missed, weights=counts, method="inverted_cdf"))
+        masses, counts = np.r_[masses, 0], np.r_[counts, 1]
+        missed = COVERAGES[::-1]
+        tails = np.quantile(masses, missed, weights=counts, method="inverted_cdf")
+        return self._replace(tails=tails)
+
+    def stretched(
+        self,
+        distributions: np.ndarray,
+        cells: np.ndarray,
+        y: np.ndarray,
+        counts: np.ndarray,
+    ) -> Self:
+        """Widen by one factor, until held-out labels' normal scores have variance 1.
+
+        This is steadier than `conformal`, and never narrows an interval.
+        """
+        below, at_most = mass_below(distributions, cells, y)
+        # A label with mass of its own has a range of ranks; three points stand for it.
+        ranks = below + (at_most - below) * np.array([[1], [3], [5]]) / 6
+        n = max(counts.sum(), 1)
+        # No rank is surer than the sample can show, so one wild label has little say.
+        scores = ndtri(ranks.clip(0.01 / n, 1 - 0.01 / n))
+        spread = np.sqrt(np.average(np.mean(scores**2, axis=0), weights=counts))
+        # The grid's ends already leave something out.
+        tails = np.maximum(self.max_coverage - COVERAGES, 0) / 2
+        return self._replace(tails=ndtr(max(spread, 1) * ndtri(tails)))
 
     def tail(self, coverage: float) -> float:
-        """Look a coverage up, rounding towards safety."""
+        """The probability to leave out on each side."""
+        if coverage > self.max_coverage + 1e-9:
+            raise ValueError(
+                f"{1 - self.max_coverage:.2%} of new labels lie beyond all training "
+                f"labels, so no interval has coverage={coverage:g}. That needs "
+                f"{np.ceil(2 / (1 - coverage) - 1.000001):,.0f} distinct training rows."
+            )
         if self.tails is None:
             return (1 - coverage) / 2
-        return float(self.tails[int(np.ceil(coverage * N_LEVELS - 1e-9))])
-
-
-def tail_mass(
-    distributions: np.ndarray, labels: np.ndarray, y: np.ndarray
-) -> np.ndarray:
-    """The most that a central interval can leave out on each side and still hold y."""
-    at_most = np.sum(distributions, axis=1, where=labels <= y[:, None])
-    at_least = np.sum(distributions, axis=1, where=labels >= y[:, None])
-    return np.minimum(np.minimum(at_most, at_least), 0.5)
+        return float(np.interp(coverage, COVERAGES, self.tails))

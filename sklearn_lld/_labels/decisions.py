@@ -10,21 +10,48 @@ def check_decision(decision: str, balance: float = 0.0) -> None:
     check_real(balance, "balance", 0, 1)
 
 
-def decide(mass: np.ndarray, labels: np.ndarray, decision: str) -> np.ndarray:
+def decide(
+    mass: np.ndarray, labels: np.ndarray, cells: np.ndarray, decision: str
+) -> np.ndarray:
     """Reduce non-negative rows of shape (n, n_labels), of any sum, to shape (n,)."""
     if decision == "mode":
+        # A wider cell holds more mass without being more likely; exact values stand.
+        widths = cells[:, 1] - cells[:, 0]
+        if widths.any():
+            mass = mass / np.where(widths > 0, widths, np.median(widths[widths > 0]))
         return labels[mass.argmax(axis=1)]
     if decision == "mean":
         return mass @ labels / mass.sum(axis=1)
-    return quantiles(mass, labels, np.array([0.5]))[:, 0]
+    return quantiles(mass, cells, np.array([0.5]))[:, 0]
 
 
-def quantiles(mass: np.ndarray, labels: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The first label at which each row reaches each level; shape (n, n_levels)."""
-    # On a grid of the usual length, a matrix product is several times faster.
-    short = len(labels) <= 200
-    cumulative = (np.tri(len(labels)) @ mass.T).T if short else mass.cumsum(axis=1)
+def quantiles(mass: np.ndarray, cells: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Where each row reaches each level, (n, n_levels); mass is even within a cell."""
+    # On a grid of the usual length, this product more than halves the time of predict.
+    short = len(cells) <= 200
+    cumulative = np.tri(len(cells)) @ mass.T if short else mass.T.cumsum(axis=0)
     # The slack keeps rounding from breaking exact ties.
-    totals = cumulative[:, -1:] * (1 - 1e-12)
-    below = [(cumulative < level * totals).sum(axis=1) for level in levels]
-    return labels[np.column_stack(below)]
+    wanted = levels[:, None] * cumulative[-1] * (1 - 1e-12)
+    index = np.array(
+        [(cumulative < row).sum(axis=0, dtype=np.uint16) for row in wanted]
+    )
+    low, high = cells.T
+    if np.array_equal(low, high):
+        return low[index.T]
+    rows = np.arange(len(mass))
+    excess = (cumulative[index, rows] - wanted) / np.maximum(mass[rows, index], 1e-300)
+    return (high[index] - excess.clip(0, 1) * (high - low)[index]).T
+
+
+def mass_below(mass: np.ndarray, cells: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The probability of less than y, and of at most y; shape (2, n)."""
+    low, high = cells.T
+    ends = np.array([np.searchsorted(high, y), np.searchsorted(high, y, "right")])
+    whole = [
+        np.sum(mass, axis=1, where=np.arange(len(low)) < end[:, None]) for end in ends
+    ]
+    last = ends.clip(max=len(low) - 1)
+    inside = (y - low[last]).clip(0) / np.where(high > low, high - low, np.inf)[last]
+    return whole + mass[np.arange(len(y)), last] * inside.clip(max=1) * (
+        ends < len(low)
+    )

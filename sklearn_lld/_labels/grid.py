@@ -1,30 +1,60 @@
 """The grid of labels that distributions live on."""
 
 from collections.abc import Sized
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_lld._utils.validation import check_distributions, check_numbers
 
+# A row's distribution then takes 80 kB.
 MAX_LABELS = 10_000
-MAX_WHOLE_LABELS = 150
-N_EVEN_LABELS = 100
-# Values are wild if they are at most this share of the rows, and lie beyond a gap this
-# many times as wide as the rest.
-MAX_WILD_SHARE, WILD_GAP = 0.05, 5
 
 
-def resolve_labels(
-    labels: ArrayLike | None, y: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """Return the given grid once it is known to hold `y`, or else infer one."""
-    y, counts = y[counts > 0], counts[counts > 0]
-    if labels is None:
-        return infer_labels(y, counts)
-    grid = check_labels(labels)
-    check_within(y, grid)
-    return grid
+class Grid(NamedTuple):
+    """Labels, the values that each stands for, and which of them are neighbours.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (n_labels,)
+    cells : ndarray of shape (n_labels, 2)
+        Each label's lowest and highest value. On a scale both are the label.
+    segments : ndarray of shape (n_labels,)
+        Neither the default spread nor smoothness joins labels of different segments.
+        An atom, a value that many rows share, is a segment of its own; so are the
+        labels beyond a wide gap.
+    n_beyond : float
+        How many of as many new rows would lie beyond the grid: one for each end that
+        was seen only once, and each wild value that was left out.
+    """
+
+    labels: np.ndarray
+    cells: np.ndarray
+    segments: np.ndarray
+    n_beyond: float = 0
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> Self:
+        """A plain scale."""
+        return cls(labels, np.c_[labels, labels], np.zeros(len(labels), np.intp))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a step of the grid is the same distance everywhere."""
+        even = np.allclose(np.diff(self.labels), grid_step(self.labels), 1e-3, 0)
+        return even and not np.ptp(self.segments)
+
+    def locate(self, y: np.ndarray) -> np.ndarray:
+        """The index of the label that stands for each value."""
+        borders = (self.cells[:-1, 1] + self.cells[1:, 0]) / 2
+        above = np.searchsorted(self.labels, y).clip(max=len(borders))
+        return np.where(self.labels[above] == y, above, np.searchsorted(borders, y))
+
+
+def default_steps(n_labels: int) -> float:
+    """The default σ in steps: one, or less on a short grid, where that blurs all."""
+    return min(1, (n_labels - 1) / 20)
 
 
 def check_label_count(n_labels: int) -> None:
@@ -78,41 +108,3 @@ def check_width(rows: np.ndarray, labels: np.ndarray, name: str) -> None:
 def grid_step(labels: np.ndarray) -> float:
     """The typical distance between neighbouring labels."""
     return float(np.median(np.diff(labels))) if len(labels) > 1 else 1.0
-
-
-def infer_labels(y: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Choose a grid for `y`, where row i counts `counts[i]` times."""
-    values, index = np.unique(y, return_inverse=True)
-    low, high = values[0], values[-1]
-    if max(-low, high) > 1e150:
-        raise ValueError("y holds values too large to square; rescale it.")
-    whole = np.array_equal(values, np.round(values))
-    if not whole or high - low >= MAX_WHOLE_LABELS:
-        low, high = _bulk_range(values, np.bincount(index, counts))
-    if whole and high - low < MAX_WHOLE_LABELS:
-        return np.unique(low + np.arange(high - low + 1))
-    return np.unique(np.linspace(low, high, N_EVEN_LABELS))
-
-
-def _bulk_range(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """The 0.5% and 99.5% quantiles of sorted distinct values, short of wild ones."""
-    low, high = np.quantile(
-        values, [0.005, 0.995], weights=counts, method="inverted_cdf"
-    )
-    if low == high:
-        return values[0], values[-1]
-    lowest_tame = -_last_tame(-values[::-1], counts[::-1])
-    return max(low, lowest_tame), min(high, _last_tame(values, counts))
-
-
-def _last_tame(values: np.ndarray, counts: np.ndarray) -> float:
-    """The value before the first wide gap that has only a few rows beyond it.
-
-    The quantiles alone would let in one wild row among 200, or a few sentinels.
-    """
-    below = counts.cumsum()
-    few = max(MAX_WILD_SHARE * below[-1], 1.5)
-    bulk_start = values[np.argmax(below > few)]
-    spread, gaps = values[:-1] - bulk_start, np.diff(values)
-    wild = (below[-1] - below[:-1] <= few) & (spread > 0) & (gaps > WILD_GAP * spread)
-    return values[wild.argmax()] if wild.any() else values[-1]

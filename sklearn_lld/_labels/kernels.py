@@ -4,27 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_lld._labels.grid import grid_step
+from sklearn_lld._labels.grid import Grid, default_steps
 from sklearn_lld._utils.validation import check_option, check_real
 
 
 class Kernel(NamedTuple):
-    """A distribution's name, and its σ or half-width in the units of y."""
+    """A distribution's name, and its σ or half-width in units of y or in grid steps."""
 
     name: str
     width: float
+    in_steps: bool = False
 
 
 SINGLE = Kernel("single", 0.0)
 
 
-def default_sigma(labels: np.ndarray) -> float:
-    """One grid step, or less on a short grid, where a whole step blurs everything."""
-    return min(1, (len(labels) - 1) / 20) * grid_step(labels)
-
-
 def choose_kernel(
-    distribution: str, sigma: float | None, l: float | None, labels: np.ndarray
+    distribution: str, sigma: float | None, l: float | None, n_labels: int
 ) -> Kernel:
     """Resolve the parameters, refusing any width that would have no effect."""
     check_option(
@@ -47,31 +43,40 @@ def choose_kernel(
     if l is not None:
         return Kernel(name, check_real(l, "l", 0))
     sigmas_wide = {"gaussian": 1, "triangle": 3, "single": 0}[name]
-    return Kernel(name, sigmas_wide * default_sigma(labels))
+    return Kernel(name, sigmas_wide * default_steps(n_labels), in_steps=True)
 
 
-def encode(y: np.ndarray, labels: np.ndarray, kernel: Kernel) -> np.ndarray:
+def encode(y: np.ndarray, grid: Grid, kernel: Kernel) -> np.ndarray:
     """Spread values of shape (n,) into distributions of shape (n, n_labels)."""
-    table, index = encode_distinct(y, labels, kernel)
+    table, index = encode_distinct(y, grid, kernel)
     return table[index]
 
 
 def encode_distinct(
-    y: np.ndarray, labels: np.ndarray, kernel: Kernel
+    y: np.ndarray, grid: Grid, kernel: Kernel
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the distribution of each distinct value, and each row's index into them.
 
     A value beyond the grid counts as the label at that end.
     """
+    labels, places = grid.labels, np.arange(len(grid.labels))
     values, index = np.unique(y.clip(labels[0], labels[-1]), return_inverse=True)
-    distance = np.abs(labels - values[:, None])
+    own = grid.locate(values)
     if kernel.width == 0:
-        mass = np.zeros_like(distance)
+        return (own[:, None] == places).astype(float), index
+    if kernel.in_steps:
+        distance = places - np.interp(values, labels, places)[:, None]
     else:
-        with np.errstate(over="ignore", under="ignore"):
-            z = distance / kernel.width
-            gaussian = kernel.name == "gaussian"
-            mass = np.exp(-0.5 * z * z) if gaussian else np.maximum(1 - z, 0)
-    unreached = np.flatnonzero(mass.sum(axis=1) < np.finfo(float).tiny)
-    mass[unreached, distance[unreached].argmin(axis=1)] = 1
-    return mass / mass.sum(axis=1, keepdims=True), index
+        distance = labels - values[:, None]
+    with np.errstate(over="ignore", under="ignore"):
+        z = np.abs(distance, out=distance) / kernel.width
+        if kernel.name == "gaussian":  # exp is slow where it underflows.
+            mass = np.exp(-0.5 * z * z, out=np.zeros_like(z), where=z < 37)
+        else:
+            mass = np.maximum(1 - z, 0)
+    if kernel.in_steps and np.ptp(grid.segments):
+        mass *= grid.segments[own, None] == grid.segments
+    unreached = np.flatnonzero(mass.sum(axis=1) == 0)
+    mass[unreached, own[unreached]] = 1
+    mass /= mass.sum(axis=1, keepdims=True)
+    return mass, index

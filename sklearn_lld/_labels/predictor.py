@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import indexable
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels import decisions
 from sklearn_lld._labels.calibration import Calibration
+from sklearn_lld._labels.grid import Grid
+from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, label_bounds
 from sklearn_lld._utils.blocks import count_rows, row_blocks, take_rows
 from sklearn_lld._utils.validation import check_distributions, check_real, check_vector
 
@@ -25,38 +28,84 @@ class LabelPredictorMixin(RegressorMixin):
     labels_: np.ndarray
     predict_distribution: Callable[[Any], np.ndarray]
 
+    target_type = "auto"
     decision = "median"
     balance = 0.0
     label_frequencies_: np.ndarray  # Needed only for `balance`.
     scalar_target_ = True
-    interval_tails_: np.ndarray | None = None  # Those of a `Calibration`.
+    cells_: np.ndarray | None = None  # Those of a `Grid`; None for a plain scale.
+    interval_tails_: np.ndarray | None = None  # This and the next: a `Calibration`.
+    max_coverage_ = 1.0
 
-    def predict(self, X: ArrayLike, return_distribution: bool = False) -> Any:
+    def predict(
+        self,
+        X: ArrayLike,
+        return_distribution: bool = False,
+        *,
+        return_interval: bool = False,
+        coverage: float | None = None,
+        quantiles: ArrayLike | None = None,
+    ) -> Any:
         """Predict a label for each row, or a distribution if fitted on those.
+
+        A `Pipeline` has only this method, and passes its options on.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Features.
         return_distribution : bool, default=False
-            Whether to return labels and distributions both. A `Pipeline` passes this
-            on, which it cannot do for :meth:`predict_distribution`.
+            Whether to return labels and :meth:`predict_distribution`.
+        return_interval : bool, default=False
+            Whether to return labels and :meth:`predict_interval`.
+        coverage : float, default=None
+            The coverage of those intervals. None is 0.9.
+        quantiles : array-like of shape (n_quantiles,), default=None
+            Levels for which to return :meth:`predict_quantiles` in place of labels.
 
         Returns
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_labels)
             The label that `decision` and `balance` pick for each row. For a model
-            fitted on distributions, unless `return_distribution`, the distributions.
-        distributions : ndarray of shape (n_samples, n_labels)
-            Probabilities of `labels_`. Only returned if `return_distribution`.
+            fitted on distributions, and no option, the distributions.
+        extra : ndarray of shape (n_samples, n_labels) or (n_samples, 2)
+            Only with `return_distribution` or `return_interval`.
         """
         check_is_fitted(self)
         decisions.check_decision(self.decision, self.balance)
+        if (
+            sum(
+                map(bool, [return_distribution, return_interval, quantiles is not None])
+            )
+            > 1
+        ):
+            raise ValueError(
+                "Ask for one of return_distribution, return_interval and quantiles."
+            )
+        if coverage is not None and not return_interval:
+            raise ValueError("coverage has no effect without return_interval=True.")
+        if quantiles is not None:
+            return self.predict_quantiles(X, quantiles)
         if return_distribution:
             distributions = self.predict_distribution(X)
             return self._decide(distributions), distributions
+        if return_interval:
+            levels = self._interval_levels(0.9 if coverage is None else coverage)
+            both = self._summarise(
+                X,
+                lambda p: np.c_[
+                    self._decide(p), decisions.quantiles(p, self._cells, levels)
+                ],
+            )
+            return both[:, 0], both[:, 1:]
         if self.scalar_target_:
             return self._summarise(X, self._decide)
+        if (self.decision, self.balance) != ("median", 0):
+            raise ValueError(
+                "This model was fitted on distributions and predicts those, on which "
+                "decision and balance have no effect. For labels, pass "
+                "return_distribution=True; otherwise call predict_distribution."
+            )
         return self.predict_distribution(X)
 
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> np.ndarray:
@@ -72,13 +121,14 @@ class LabelPredictorMixin(RegressorMixin):
         Returns
         -------
         ndarray of shape (n_samples, n_quantiles)
-            The first label at which the cumulative probability reaches each level.
+            The least value at which the cumulative probability reaches each level: a
+            label of a scale, or a value within a label's cell.
         """
         levels = check_vector(np.atleast_1d(quantiles), "quantiles")
         if levels.min() < 0 or levels.max() > 1:
             raise ValueError(f"quantiles must be a list in [0, 1], got {quantiles!r}.")
         return self._summarise(
-            X, lambda block: decisions.quantiles(block, self.labels_, levels)
+            X, lambda block: decisions.quantiles(block, self._cells, levels)
         )
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> np.ndarray:
@@ -96,9 +146,7 @@ class LabelPredictorMixin(RegressorMixin):
         ndarray of shape (n_samples, 2)
             The lowest and the highest label of each interval, both included.
         """
-        coverage = check_real(coverage, "coverage", 0, 1, closed="neither")
-        tail = Calibration(self.interval_tails_).tail(coverage)
-        return self.predict_quantiles(X, [tail, 1 - tail])
+        return self.predict_quantiles(X, self._interval_levels(coverage))
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -110,22 +158,38 @@ class LabelPredictorMixin(RegressorMixin):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Features.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
-            True labels or distributions, as in `fit`.
+            The target, as in `fit`.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights.
 
         Returns
         -------
         float
-            R², averaged over the columns for distributions.
+            R², averaged over the columns for distributions. A range's true label is
+            taken to be its value nearest to the prediction.
         """
-        y = y if self.scalar_target_ else check_distributions(y, "y")
-        return super().score(X, y, sample_weight)
+        if self.target_type in UNCERTAIN_TYPES:
+            predicted = self.predict(X)
+            y = predicted.clip(*label_bounds(y, self.target_type))
+        elif self.scalar_target_:
+            predicted = self.predict(X)
+        else:
+            y, predicted = check_distributions(y, "y"), self.predict_distribution(X)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
+
+    @property
+    def _cells(self) -> np.ndarray:
+        return Grid.of(self.labels_).cells if self.cells_ is None else self.cells_
+
+    def _interval_levels(self, coverage: float) -> np.ndarray:
+        coverage = check_real(coverage, "coverage", 0, 1, closed="neither")
+        tail = Calibration(self.interval_tails_, self.max_coverage_).tail(coverage)
+        return np.array([tail, 1 - tail])
 
     def _decide(self, distributions: np.ndarray) -> np.ndarray:
         if self.balance:
             distributions = distributions / self.label_frequencies_**self.balance
-        return decisions.decide(distributions, self.labels_, self.decision)
+        return decisions.decide(distributions, self.labels_, self._cells, self.decision)
 
     def _summarise(
         self, X: Any, summary: Callable[[np.ndarray], np.ndarray]

@@ -28,12 +28,34 @@ def make_splits(
     return [(rows[train], rows[test]) for train, test in splits]
 
 
-def deal_rows(X: Any, y: np.ndarray, weights: np.ndarray) -> Splits:
-    """Make five folds that depend on what the rows hold, not on their order."""
-    mixture = np.random.default_rng(0).random(X.shape[1])
-    # Unlike BLAS, einsum rounds alike wherever a row stands.
-    content = X @ mixture if sparse.issparse(X) else np.einsum("ij,j->i", X, mixture)
-    return _deal(None, np.lexsort((weights, content, y, weights == 0)).argsort())
+def weighted_splits(
+    cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray, copies: np.ndarray
+) -> Splits:
+    """`make_splits` for numeric X, without the rows that have no weight.
+
+    Rows with one id in `copies` stay together, unless `groups` or a splitter says
+    otherwise. With no `cv`, five folds depend on what rows hold, not on their order.
+    """
+    has_copies = copies.max() + 1 < len(copies)
+    if groups is None and (cv is None or (has_copies and isinstance(cv, Integral))):
+        mixture = np.random.default_rng(0).random(X.shape[1])
+        # Unlike BLAS, einsum rounds alike wherever a row stands.
+        content = (
+            X @ mixture if sparse.issparse(X) else np.einsum("ij,j->i", X, mixture)
+        )
+        first, totals = (
+            np.unique(copies, return_index=True)[1],
+            np.bincount(copies, weights),
+        )
+        order = np.lexsort((totals, content[first], y[first], totals == 0))
+        splits = _deal(cv, order.argsort()[copies])
+    else:
+        splits = make_splits(cv, X, y, groups, weights)
+    splits = [(a[weights[a] > 0], b[weights[b] > 0]) for a, b in splits]
+    splits = [(train, test) for train, test in splits if len(train) and len(test)]
+    if not splits:
+        raise ValueError("No fold has both training and test rows with weight.")
+    return splits
 
 
 def _deal_groups(
@@ -41,7 +63,11 @@ def _deal_groups(
 ) -> Splits:
     """Unlike GroupKFold's, these folds do not depend on how the groups are named."""
     first_row = np.unique(groups, return_index=True)[1]
-    sizes, totals, squares = (np.bincount(groups, weights * y**k) for k in range(3))
+    sizes, totals, squares = (
+        # Rounding must not break ties.
+        np.bincount(groups, weights * y**k).astype(np.float32)
+        for k in range(3)
+    )
     order = np.lexsort((first_row, squares, totals, sizes, sizes == 0))
     return _deal(n_splits, order.argsort()[groups])
 

@@ -9,10 +9,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_lld._labels.grid import Grid
+from sklearn_lld._labels.observations import Sample
 from sklearn_lld._labels.predictor import LabelPredictorMixin
-from sklearn_lld._labels.targets import observation_counts
+from sklearn_lld._labels.target_types import read_target
 from sklearn_lld._utils.saving import SavedModelMixin
-from sklearn_lld._utils.validation import check_features, check_target, check_weights
+from sklearn_lld._utils.validation import check_features, check_weights
 from sklearn_lld.distribution._linear.softmax import predict_distribution
 
 
@@ -57,13 +59,8 @@ class BaseLinearRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
 
     def _check_training_data(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[Any, np.ndarray, np.ndarray]:
-        """Return the features, the labels or distributions, and each row's count."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is "
-                "None."
-            )
+    ) -> Sample:
+        target = read_target(y, self.target_type)
         features = self._check_features(X, reset=True)
         largest = float(max(features.max(), -features.min()))
         if largest and not 1e-100 < largest < 1e100:
@@ -71,7 +68,17 @@ class BaseLinearRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
                 f"The largest value in X is {largest:g}; rescale X so that it is "
                 "between 1e-100 and 1e100."
             )
-        target = check_target(y, "y")
         check_consistent_length(features, target)
-        counts = observation_counts(check_weights(sample_weight, len(target)))
-        return features, target, counts
+        return Sample.of(features, target, check_weights(sample_weight, len(target)))
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        state["target_type"] = "auto"
+        if "coef_" in state:
+            state.setdefault("interval_tails_", None)
+            state.update(
+                cells_=Grid.of(state["labels_"]).cells,
+                feature_scale_=np.ones(state["coef_"].shape[1]),
+                max_coverage_=1.0,
+                rater_bias_=None,
+                rater_std_=None,
+            )

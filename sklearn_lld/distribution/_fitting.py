@@ -2,23 +2,25 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from tqdm.auto import trange
 
+from sklearn_lld._labels.calibration import Calibration
 from sklearn_lld._labels.decisions import check_decision
-from sklearn_lld._labels.grid import (
-    check_label_count,
-    check_labels,
-    check_width,
-    resolve_labels,
-)
+from sklearn_lld._labels.grid import Grid
+from sklearn_lld._labels.imputation import uncertain_grid, uncertain_targets
 from sklearn_lld._labels.kernels import choose_kernel
+from sklearn_lld._labels.observations import Sample, count_observations
+from sklearn_lld._labels.placement import resolve_grid
 from sklearn_lld._labels.targets import Targets
+from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
 from sklearn_lld._utils.validation import check_option, check_real
 from sklearn_lld.distribution._linear.iis.solver import solve_iis
 from sklearn_lld.distribution._linear.lbfgs.descent import Request
@@ -26,6 +28,8 @@ from sklearn_lld.distribution._linear.path import Fit, Problem, fit_path
 
 # The paper's number of steps, and a limit that L-BFGS does not reach on sound data.
 DEFAULT_MAX_ITER = {"lbfgs": 2000, "iis": 100}
+# So many rows fix the stretch of the intervals to within 1%.
+CALIBRATION_ROWS = 5000
 
 
 def check_parameters(model: Any) -> Request:
@@ -43,21 +47,27 @@ def check_parameters(model: Any) -> Request:
             "solver='iis' has no penalty: leave alpha, smoothness and "
             "smoothness_axis unset, or use solver='lbfgs'."
         )
+    if model.solver == "iis" and model.target_type in UNCERTAIN_TYPES:
+        raise ValueError(f"target_type={model.target_type!r} needs solver='lbfgs'.")
     return Request(*penalties, check_real(model.tol, "tol", 0))
 
 
 def fit_regressors(
-    models: list[Any], X: Any, y: np.ndarray, counts: np.ndarray
+    models: list[Any], sample: Sample, labels: ArrayLike | None, calibrate: bool = True
 ) -> Iterator[Any]:
-    """Fit regressors that differ in width and penalties to checked data; yield each."""
-    first = models[0]
-    problems = [_problem(model, y, counts) for model in models]
-    start = _warm_start(first, problems[0].targets.labels, X.shape[1])
+    """Fit regressors that differ only in width and penalties, and yield each."""
+    first, (X, y, *_) = models[0], sample
+    observations = count_observations(sample)
+    counts, uncertain = observations.counts, first.target_type in UNCERTAIN_TYPES
+    grid = make_grid(labels, y, first.target_type, counts)
+    problems = [_problem(model, y, grid, counts) for model in models]
+    start = _warm_start(first, problems[0].targets, X.shape[1])
     if first.solver == "iis":
         fits = iter([_fit_iis(X, problems[0], first.fit_intercept, start)])
     else:
-        fits = fit_path(X, problems, first.fit_intercept, start)
-    for model, (targets, *_), fit in zip(models, problems, fits, strict=True):
+        points = point_labels(y, first.target_type)
+        fits = fit_path(X, points, observations, problems, first.fit_intercept, start)
+    for model, fit in zip(models, fits, strict=True):
         if not fit.converged:
             warnings.warn(
                 f"The solver did not converge in {fit.n_iter} iterations. "
@@ -66,11 +76,33 @@ def fit_regressors(
                 stacklevel=4,
             )
         model.coef_, model.intercept_, model.alpha_, model.smoothness_ = fit[:4]
-        model.n_iter_, model.n_features_in_ = fit.n_iter, X.shape[1]
-        model.labels_, model.scalar_target_ = targets.labels, y.ndim == 1
+        model.feature_scale_, model.n_features_in_ = fit.units, X.shape[1]
+        model.labels_, model.cells_ = grid.labels, grid.cells
+        model.n_iter_, model.scalar_target_ = fit.n_iter, y.ndim == 1 or uncertain
         # Without the floor, `balance` would let labels that have no data win.
-        model.label_frequencies_ = np.maximum(targets.frequencies, 1 / counts.sum())
+        model.label_frequencies_ = np.maximum(fit.targets.frequencies, 1 / counts.sum())
+        errors = getattr(fit.targets, "rater_errors", None)
+        model.rater_bias_, model.rater_std_ = (None, None) if errors is None else errors
+        calibration = Calibration(None, 1 - grid.n_beyond / (counts.sum() + 1))
+        if calibrate and y.ndim == 1 and fit.held_out:
+            rows = np.flatnonzero(counts)
+            rows = rows[np.argsort(y[rows])][:: 1 + len(rows) // CALIBRATION_ROWS]
+            calibration = calibration.stretched(
+                fit.held_out(rows), grid.cells, y[rows], counts[rows]
+            )
+        model.interval_tails_, model.max_coverage_ = calibration
         yield model
+
+
+def make_grid(
+    labels: ArrayLike | None, y: np.ndarray, target_type: str, counts: np.ndarray
+) -> Grid:
+    """The grid for a checked y of any type."""
+    if target_type in UNCERTAIN_TYPES:
+        return uncertain_grid(labels, y, target_type, counts)
+    return (
+        resolve_grid(labels, y, counts) if y.ndim == 1 else Grid.of(np.asarray(labels))
+    )
 
 
 def _penalty(value: float | str, name: str) -> float | None:
@@ -81,44 +113,43 @@ def _penalty(value: float | str, name: str) -> float | None:
     return None
 
 
-def _problem(model: Any, y: np.ndarray, counts: np.ndarray) -> Problem:
+def _problem(model: Any, y: np.ndarray, grid: Grid, counts: np.ndarray) -> Problem:
     request = check_parameters(model)
-    if y.ndim == 1:
-        labels = resolve_labels(model.labels, y, counts)
-        kernel = choose_kernel(model.distribution, model.sigma, model.l, labels)
-    elif (model.distribution, model.sigma, model.l) != ("auto", None, None):
+    spread = model.distribution, model.sigma, model.l
+    kernel = choose_kernel(*spread, len(grid.labels))
+    if model.target_type in UNCERTAIN_TYPES:
+        targets: Targets = uncertain_targets(y, model.target_type, grid, kernel, counts)
+    elif y.ndim == 2 and spread != ("auto", None, None):
         raise ValueError(
             "y already holds distributions, so distribution, sigma and l would "
             "have no effect; leave them unset."
         )
     else:
-        check_label_count(y.shape[1])
-        given = range(y.shape[1]) if model.labels is None else model.labels
-        labels, kernel = check_labels(given), None
-        check_width(y, labels, "y")
-    steps = range(model.max_iter or DEFAULT_MAX_ITER[model.solver])
+        targets = Targets(y, grid, kernel if y.ndim == 1 else None, counts)
+    n_steps = model.max_iter or DEFAULT_MAX_ITER[model.solver]
+    steps = partial(range, n_steps)
     if model.verbose:  # L-BFGS stops long before its limit, so its bar only counts.
-        total = len(steps) if model.solver == "iis" else np.inf
-        steps = trange(len(steps), desc=type(model).__name__, total=total)
-    targets = Targets(y, labels, kernel, counts)
+        total = n_steps if model.solver == "iis" else np.inf
+        steps = partial(trange, n_steps, desc=type(model).__name__, total=total)
     return Problem(targets, request, model.smoothness_axis, steps)
 
 
-def _warm_start(model: Any, labels: np.ndarray, n_features: int) -> Fit | None:
+def _warm_start(model: Any, targets: Targets, n_features: int) -> Fit | None:
     fitted = model.warm_start and hasattr(model, "coef_")
-    if (
-        fitted
-        and model.coef_.shape[1] == n_features
-        and np.array_equal(model.labels_, labels)
-    ):
-        return Fit(model.coef_, model.intercept_, model.alpha_, model.smoothness_)
-    return None
+    if not fitted or model.coef_.shape != (len(targets.grid.labels), n_features):
+        return None
+    # Inferred labels of a continuous y move a little with the rows, and still serve.
+    if model.solver == "iis" and not np.array_equal(model.labels_, targets.grid.labels):
+        return None
+    penalties = model.alpha_, model.smoothness_
+    return Fit(model.coef_, model.intercept_, *penalties, model.feature_scale_, targets)
 
 
 def _fit_iis(X: Any, problem: Problem, fit_intercept: bool, start: Fit | None) -> Fit:
-    d = X.shape[1]
-    theta = np.zeros((len(problem.targets.labels), d + 1))
+    targets, steps, d = problem.targets, problem.steps(), X.shape[1]
+    theta = np.zeros((len(targets.grid.labels), d + 1))
     if start:
         theta = np.column_stack([start.coef, start.intercept])
-    theta = solve_iis(X, problem.targets, theta[:, : d + fit_intercept], problem.steps)
-    return Fit(theta[:, :d], theta[:, d:].sum(axis=1), n_iter=len(problem.steps))
+    theta = solve_iis(X, targets, theta[:, : d + fit_intercept], steps)
+    coef, intercept = theta[:, :d], theta[:, d:].sum(axis=1)
+    return Fit(coef, intercept, 0.0, 0.0, np.ones(d), targets, len(steps))

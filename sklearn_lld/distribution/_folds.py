@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_lld._labels.calibration import tail_mass
-from sklearn_lld._labels.targets import observation_counts
+from sklearn_lld._labels.decisions import mass_below
+from sklearn_lld._labels.observations import Sample
+from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, label_bounds
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.distribution._fitting import fit_regressors
 from sklearn_lld.distribution._regressor import IISLLDRegressor
@@ -17,39 +18,41 @@ class Search(NamedTuple):
 
     candidates: list[dict[str, Any]]
     scorer: Callable[..., float] | None
-    X: Any
-    y: np.ndarray
-    counts: np.ndarray
+    sample: Sample
 
 
 def score_fold(
     search: Search, split: tuple[np.ndarray, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each candidate's score, and its tail masses: (n_candidates, n_test)."""
-    (candidates, scorer, *data), (train, test) = search, split
+    """Each candidate's score, and the labels' ranks: (n_candidates, 2, n_test)."""
+    (candidates, scorer, sample), (train, test) = search, split
     order = sorted(range(len(candidates)), key=lambda i: _place(candidates[i]))
-    X, y, counts = (part[train] for part in data)
     models = [IISLLDRegressor(**candidates[i]) for i in order]
-    fitted = fit_regressors(models, X, y, observation_counts(counts))
+    fitted = fit_regressors(
+        models, sample.take(train), models[0].labels, calibrate=False
+    )
 
-    X, y, counts = (part[test] for part in data)
-    scores, tails = np.empty(len(order)), np.empty((len(order), len(test)))
+    X, y, weights, _ = sample.take(test)
+    uncertain = models[0].target_type in UNCERTAIN_TYPES
+    low, high = label_bounds(y, models[0].target_type) if uncertain else (y, y)
+    scores, ranks = np.empty(len(order)), np.empty((len(order), 2, len(test)))
     for i, model in zip(order, fitted, strict=True):
         predicted = np.empty(len(test))
         for rows in row_blocks(len(test), len(model.labels_)):
             predicted[rows], mass = model.predict(X[rows], return_distribution=True)
-            tails[i, rows] = tail_mass(mass, model.labels_, y[rows])
+            ranks[i, :, rows] = mass_below(mass, model.cells_, low[rows])
         if scorer is None:
-            scores[i] = -np.average(np.abs(predicted - y), weights=counts)
+            errors = np.abs(predicted - predicted.clip(low, high))
+            scores[i] = -np.average(errors, weights=weights)
         else:
-            weighting = {"sample_weight": counts} if np.ptp(counts) else {}
+            weighting = {"sample_weight": weights} if np.ptp(weights) else {}
             scores[i] = scorer(model, X, y, **weighting)
-    return scores, tails
+    return scores, ranks
 
 
 def _place(candidate: dict[str, Any]) -> tuple[float, float]:
     """A key that puts similar fits side by side: by penalty, then by spread."""
     alpha = np.inf if candidate["alpha"] == "auto" else candidate["alpha"]
     # A triangle's standard deviation is l / √6.
-    spread = candidate["sigma"] if "sigma" in candidate else candidate["l"] / 6**0.5
+    spread = candidate.get("sigma") or (candidate.get("l") or 0) / 6**0.5
     return -alpha, spread

@@ -5,6 +5,8 @@ from typing import Self
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from sklearn_lld._labels.target_types import column_labels
+from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES
 from sklearn_lld._utils.validation import atomic_fit
 from sklearn_lld.distribution._base import BaseLinearRegressor
 from sklearn_lld.distribution._fitting import fit_regressors
@@ -23,19 +25,26 @@ class IISLLDRegressor(BaseLinearRegressor):
         How a label is spread. "auto" is the triangle if `l` is set, else the Gaussian.
     sigma : float, default=None
         The Gaussian's standard deviation, in the units of y. None is one grid step,
-        or a twentieth of the grid if that is less.
+        or a twentieth of the grid if that is less, and spares values that many rows
+        share.
     l : float, default=None
         The triangle's half-width, in the units of y. The paper's tables quote the
         whole base, so its 6 is `l=3`. None is three times the default `sigma`.
     labels : array-like of shape (n_labels,), default=None
         The increasing grid, of at most 10,000 labels, which must span y. None infers
         it, as in :class:`LabelDistributionTransformer`.
+    target_type : str, default="auto"
+        What y holds. "auto" is labels for one column and "distribution" for more. For
+        uncertain labels: "range" is the lowest and highest value, with `inf` for an
+        open end; "mean_std" an estimate and its standard error; "ratings" one column a
+        rater, with NaN for none.
     solver : {"lbfgs", "iis"}, default="lbfgs"
         "iis" is the paper's improved iterative scaling. It has no penalty, so
         `max_iter` is its only regulariser.
     alpha : float or "auto", default="auto"
         The penalty on the mean KL divergence is
-        `alpha / 2 * (‖coef‖² + smoothness * ‖second differences of coef‖²)`.
+        `alpha / 2 * (‖coef‖² + smoothness * ‖second differences of coef‖²)`. "auto"
+        also standardises the columns if the data favour that.
     smoothness : float or "auto", default="auto"
         How alike the weights of neighbouring labels are made.
     smoothness_axis : {"labels", "quantiles"}, default="labels"
@@ -58,14 +67,17 @@ class IISLLDRegressor(BaseLinearRegressor):
         fraction of the mean KL divergence (or of a tenth of that of uniform
         predictions, if that is more).
     warm_start : bool, default=False
-        Whether to start from the last fit, if it had the same labels and columns.
+        Whether to start from the last fit, if it had as many labels and columns.
     verbose : int, default=0
         Whether to show a progress bar.
 
     Attributes
     ----------
     labels_ : ndarray of shape (n_labels,)
-        The grid. For ready-made distributions it defaults to 0, 1, 2, ...
+        The grid. For ready-made distributions it defaults to their numeric column
+        names, or else 0, 1, 2, ...
+    cells_ : ndarray of shape (n_labels, 2)
+        The lowest and highest value that each label stands for.
     coef_ : ndarray of shape (n_labels, n_features)
         The weights of each label.
     intercept_ : ndarray of shape (n_labels,)
@@ -74,6 +86,15 @@ class IISLLDRegressor(BaseLinearRegressor):
         The `alpha` that was used; 0 for "iis".
     smoothness_ : float
         The `smoothness` that was used; 0 for "iis".
+    feature_scale_ : ndarray of shape (n_features,)
+        The penalty acts on `coef_ * feature_scale_`. Ones, unless standardised.
+    interval_tails_ : ndarray of shape (1001,) or None
+        The probability that an interval leaves out on each side, at coverages from 0
+        to 1. None where intervals are the distribution's own.
+    max_coverage_ : float
+        The chance that a new label lies within the grid.
+    rater_bias_, rater_std_ : ndarray of shape (n_raters,) or None
+        For "ratings": each rater's offset from the average one, and noise.
     label_frequencies_ : ndarray of shape (n_labels,)
         The mean training distribution, floored at one observation.
     scalar_target_ : bool
@@ -87,7 +108,7 @@ class IISLLDRegressor(BaseLinearRegressor):
 
     See Also
     --------
-    IISLLDRegressorCV : Chooses the width, and calibrates the intervals.
+    IISLLDRegressorCV : Chooses the width, and calibrates intervals on folds.
 
     Examples
     --------
@@ -108,6 +129,7 @@ class IISLLDRegressor(BaseLinearRegressor):
         l: float | None = None,
         labels: ArrayLike | None = None,
         *,
+        target_type: str = "auto",
         solver: str = "lbfgs",
         alpha: float | str = "auto",
         smoothness: float | str = "auto",
@@ -124,6 +146,7 @@ class IISLLDRegressor(BaseLinearRegressor):
         self.sigma = sigma
         self.l = l
         self.labels = labels
+        self.target_type = target_type
         self.solver = solver
         self.alpha = alpha
         self.smoothness = smoothness
@@ -145,19 +168,22 @@ class IISLLDRegressor(BaseLinearRegressor):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Features. They share one penalty, so standardise unlike units first.
-        y : array-like of shape (n_samples,) or (n_samples, n_labels)
-            Labels, or one distribution a row. Vote counts are normalised.
+            Features, in any units.
+        y : array-like of shape (n_samples,) or (n_samples, n_columns)
+            Labels, or what `target_type` says. Vote counts are normalised.
         sample_weight : array-like of shape (n_samples,), default=None
-            Whole numbers count as repeats of a row. Of other weights only the
-            proportions matter.
+            Row weights. A whole weight equals so many copies of the row; neither makes
+            the model surer than the distinct rows warrant.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        next(fit_regressors([self], *self._check_training_data(X, y, sample_weight)))
+        sample, labels = self._check_training_data(X, y, sample_weight), self.labels
+        if sample.y.ndim == 2 and self.target_type not in UNCERTAIN_TYPES:
+            labels = column_labels(y, sample.y, labels)
+        next(fit_regressors([self], sample, labels))
         return self
 
     def __sklearn_tags__(self) -> Tags:

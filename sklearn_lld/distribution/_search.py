@@ -8,19 +8,26 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.metrics import get_scorer
 
+from sklearn_lld import metrics
 from sklearn_lld._labels.calibration import Calibration
-from sklearn_lld._labels.grid import resolve_labels
-from sklearn_lld._labels.kernels import default_sigma
-from sklearn_lld._utils.folds import Splits, deal_rows, make_splits
+from sklearn_lld._labels.grid import Grid, default_steps, grid_step
+from sklearn_lld._labels.observations import count_observations
+from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
+from sklearn_lld._utils.folds import weighted_splits
 from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.validation import atomic_fit, check_real
 from sklearn_lld.distribution._base import BaseLinearRegressor
-from sklearn_lld.distribution._fitting import check_parameters
+from sklearn_lld.distribution._fitting import (
+    check_parameters,
+    fit_regressors,
+    make_grid,
+)
 from sklearn_lld.distribution._folds import Search, score_fold
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 
 _SHARED_PARAMS = (
     "labels",
+    "target_type",
     "smoothness",
     "decision",
     "balance",
@@ -45,7 +52,8 @@ class IISLLDRegressorCV(BaseLinearRegressor):
     ls : sequence of float, default=None
         The triangles' half-widths to try. With `sigmas` and `ls` both None, the default
         grid is 0.5, 1 and 2 times the regressor's default `sigma` for `sigmas`, and 2
-        and 4 times it for `ls`.
+        and 4 times it for `ls`. Where the labels are unevenly spaced, or some value is
+        far commoner than its neighbours, it is each `distribution` at its default.
     alphas : sequence of float or "auto", default=("auto",)
         The penalties to cross with each width.
     smoothness_axes : sequence of {"labels", "quantiles"}, default=None
@@ -53,6 +61,8 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         default grid, and "labels" for widths that are given.
     labels : array-like of shape (n_labels,), default=None
         The grid. None infers it in each fold.
+    target_type : str, default="auto"
+        As in :class:`IISLLDRegressor`, but for "distribution", which has no width.
     smoothness : float or "auto", default="auto"
         As in :class:`IISLLDRegressor`.
     decision : {"median", "mode", "mean"}, default="median"
@@ -68,10 +78,11 @@ class IISLLDRegressorCV(BaseLinearRegressor):
     cv : int, cross-validation generator or iterable, default=None
         None is five folds with alike labels, whatever the order of the rows. With
         `groups`, None or an integer keeps each group in one fold. Without, an integer
-        is :class:`~sklearn.model_selection.KFold`.
+        is :class:`~sklearn.model_selection.KFold`. Either keeps copies of a row
+        together.
     scoring : str or callable, default=None
         A scorer, whose fold scores are averaged with the folds' sizes as weights.
-        This package's scorers come from :func:`sklearn_lld.metrics.get_scorer`.
+        Names are scikit-learn's or :func:`sklearn_lld.metrics.get_scorer_names`.
         None is the negated mean absolute error, pooled over all test rows.
     n_jobs : int, default=None
         How many folds joblib runs at once.
@@ -81,8 +92,8 @@ class IISLLDRegressorCV(BaseLinearRegressor):
     Attributes
     ----------
     best_params_ : dict
-        The winner's arguments to :class:`IISLLDRegressor`: "sigma" or "l", "alpha",
-        and "smoothness_axis" unless that was left as it is.
+        The winner's arguments to :class:`IISLLDRegressor`: "sigma", "l" or
+        "distribution"; "alpha"; and "smoothness_axis" unless that was left as it is.
     best_score_ : float
         Its score. Higher is better, so the default is minus the error.
     best_index_ : int
@@ -94,8 +105,8 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         The probability that an interval leaves out on each side, at coverages from 0
         to 1.
     labels_ : ndarray of shape (n_labels,)
-        The grid of the refitted model, which also gives `coef_`, `intercept_`,
-        `alpha_`, `smoothness_`, `label_frequencies_` and `n_iter_`.
+        The grid of the refitted model, which also gives `coef_` and every other
+        attribute of :class:`IISLLDRegressor`.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -125,6 +136,7 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         *,
         smoothness_axes: Any = None,
         labels: ArrayLike | None = None,
+        target_type: str = "auto",
         smoothness: float | str = "auto",
         decision: str = "median",
         balance: float = 0.0,
@@ -141,6 +153,7 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         self.alphas = alphas
         self.smoothness_axes = smoothness_axes
         self.labels = labels
+        self.target_type = target_type
         self.smoothness = smoothness
         self.decision = decision
         self.balance = balance
@@ -157,8 +170,9 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Cross-validate every candidate, and refit the best.
 
@@ -166,72 +180,75 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Features.
-        y : array-like of shape (n_samples,)
-            Labels.
-        groups : array-like of shape (n_samples,), default=None
-            Who or what each row belongs to, as numbers or strings.
+        y : array-like of shape (n_samples,) or (n_samples, n_columns)
+            Labels, or uncertain ones as `target_type` says.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights for the fits, the scores and the calibration.
+        groups : array-like of shape (n_samples,), default=None
+            Who or what each row belongs to, as numbers, strings or tuples.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        features, target, counts = self._check_training_data(X, y, sample_weight)
-        if target.ndim != 1:
+        sample = self._check_training_data(X, y, sample_weight)
+        uncertain = self.target_type in UNCERTAIN_TYPES
+        if sample.y.ndim != 1 and not uncertain:
             raise ValueError(
                 "y holds distributions, so there is no width to search; use "
                 "IISLLDRegressor."
             )
-        grid = self._grid(resolve_labels(self.labels, target, counts))
+        observations = count_observations(sample)
+        counts = observations.counts
+        grid = self._grid(make_grid(self.labels, sample.y, self.target_type, counts))
         shared = {name: getattr(self, name) for name in _SHARED_PARAMS}
         candidates = [shared | params for params in grid]
         for candidate in candidates:
             check_parameters(IISLLDRegressor(**candidate))
-        scorer = None if self.scoring is None else get_scorer(self.scoring)
-        if scorer is not None and not callable(scorer):
-            raise TypeError(f"scoring must be a name or a callable, got {scorer!r}.")
-        splits = self._splits(features, target, groups, counts)
+        scorer = _find_scorer(self.scoring)
+        points = point_labels(sample.y, self.target_type)
+        splits = weighted_splits(
+            self.cv, sample.X, points, groups, counts, observations.ids
+        )
 
-        search = Search(candidates, scorer, features, target, counts)
+        search = Search(candidates, scorer, sample)
         folds = run_jobs(score_fold, search, splits, self.n_jobs, self.verbose)
         tested = [counts[test] for _, test in splits]
         scores = np.array([scores for scores, _ in folds])
         self._rank(grid, scores, np.array([part.sum() for part in tested]))
         best = IISLLDRegressor(**candidates[self.best_index_])
-        fitted = vars(best.fit(features, target, counts))
+        fitted = vars(
+            next(fit_regressors([best], sample, self.labels, calibrate=False))
+        )
         vars(self).update({name: fitted[name] for name in fitted if name.endswith("_")})
-        tails = np.concatenate([tails[self.best_index_] for _, tails in folds])
-        self.interval_tails_ = Calibration.fit(tails, np.concatenate(tested)).tails
+        if not uncertain:
+            ranks = np.hstack([ranks[self.best_index_] for _, ranks in folds])
+            self.interval_tails_ = (
+                Calibration().conformal(ranks, np.hstack(tested)).tails
+            )
         return self
 
-    def _grid(self, labels: np.ndarray) -> list[dict[str, Any]]:
+    def _grid(self, label_grid: Grid) -> list[dict[str, Any]]:
         sigmas, ls, axes = self.sigmas, self.ls, self.smoothness_axes
+        shapes = []
         if sigmas is None and ls is None:
-            unit = default_sigma(labels)
-            sigmas, ls = [unit / 2, unit, 2 * unit], [2 * unit, 4 * unit]
             axes = ("labels", "quantiles") if axes is None else axes
+            unit = default_steps(len(label_grid.labels)) * grid_step(label_grid.labels)
+            if label_grid.is_plain:
+                sigmas, ls = [unit / 2, unit, 2 * unit], [2 * unit, 4 * unit]
+            else:  # No width in the units of y suits the whole grid.
+                shapes = _options("distribution", ["single", "gaussian", "triangle"])
         widths = _options("sigma", sigmas) + _options("l", ls)
         for name, value in chain.from_iterable(map(dict.items, widths)):
             check_real(value, f"Each of {name}s", 0)
         alphas = _options("alpha", self.alphas)
-        if not widths or not alphas:
+        if not (widths or shapes) or not alphas:
             raise ValueError("There are no candidates: give a width and an alpha.")
-        crossed = product(_options("smoothness_axis", axes) or [{}], widths, alphas)
+        crossed = product(
+            _options("smoothness_axis", axes) or [{}], widths + shapes, alphas
+        )
         return [width | alpha | axis for axis, width, alpha in crossed]
-
-    def _splits(self, X: Any, y: np.ndarray, groups: Any, counts: np.ndarray) -> Splits:
-        """The folds, without the rows that have no weight."""
-        if groups is None and self.cv is None:
-            splits = deal_rows(X, y, counts)
-        else:
-            splits = make_splits(self.cv, X, y, groups, counts)
-        splits = [(a[counts[a] > 0], b[counts[b] > 0]) for a, b in splits]
-        splits = [(train, test) for train, test in splits if len(train) and len(test)]
-        if not splits:
-            raise ValueError("No fold has both training and test rows with weight.")
-        return splits
 
     def _rank(
         self, grid: list[dict[str, Any]], scores: np.ndarray, sizes: np.ndarray
@@ -258,6 +275,15 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         self.best_index_ = int(ranks.argmin())
         self.best_params_ = grid[self.best_index_]
         self.best_score_ = float(mean[self.best_index_])
+
+
+def _find_scorer(scoring: Any) -> Any:
+    if isinstance(scoring, str):
+        ours = scoring in metrics.get_scorer_names()
+        return metrics.get_scorer(scoring) if ours else get_scorer(scoring)
+    if scoring is not None and not callable(scoring):
+        raise TypeError(f"scoring must be a name or a callable, got {scoring!r}.")
+    return scoring
 
 
 def _options(name: str, values: Any) -> list[dict[str, Any]]:

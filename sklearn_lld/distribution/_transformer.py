@@ -9,8 +9,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels.decisions import check_decision, decide
-from sklearn_lld._labels.grid import check_width, check_within, resolve_labels
+from sklearn_lld._labels.grid import Grid, check_width, check_within, grid_step
 from sklearn_lld._labels.kernels import Kernel, choose_kernel, encode
+from sklearn_lld._labels.placement import resolve_grid
 from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.validation import atomic_fit, check_numbers
 
@@ -40,10 +41,9 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
         the whole base, so its 6 is `l=3`. None is three times the default `sigma`.
     labels : array-like of shape (n_labels,), default=None
         The increasing grid, of at most 10,000 labels, which must span the data. None
-        takes every integer from the least to the greatest, for integers that need at
-        most 150. Otherwise the grid spans the 0.5% to 99.5% quantiles, in at most 150
-        whole steps or else with 100 even ones. It also stops short of a few wild
-        values. Values beyond go to its ends.
+        follows the data: their scale if they have one, such as half stars or whole
+        years, and otherwise about 96 labels from the least value to the greatest,
+        closer where values are common. Values beyond go to its ends.
     decision : {"mode", "median", "mean"}, default="mode"
         How :meth:`inverse_transform` picks a label. The mode undoes the encoding
         exactly on the grid; the median is better for a regressor's predictions.
@@ -52,10 +52,17 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
     ----------
     labels_ : ndarray of shape (n_labels,)
         The grid.
+    cells_ : ndarray of shape (n_labels, 2)
+        The lowest and highest value that each label stands for.
+    segments_ : ndarray of shape (n_labels,)
+        The default spread keeps to labels with one number. It differs across a wide
+        gap, and for each value that many rows share.
     distribution_ : str
         The distribution that is used.
     width_ : float
         Its `sigma` or `l`.
+    width_in_steps_ : bool
+        Whether that is in steps of an uneven grid, as opposed to the labels' units.
     input_ndim_ : int
         1 if fitted on a vector and 2 if on a column.
 
@@ -106,10 +113,14 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
         check_decision(self.decision)
         values = _check_column(X)
         self.input_ndim_ = values.ndim
-        self.labels_ = resolve_labels(self.labels, values.ravel(), np.ones(len(values)))
-        self.distribution_, self.width_ = choose_kernel(
-            self.distribution, self.sigma, self.l, self.labels_
+        grid = resolve_grid(self.labels, values.ravel(), np.ones(len(values)))
+        self.labels_, self.cells_, self.segments_, _ = grid
+        self.distribution_, self.width_, self.width_in_steps_ = choose_kernel(
+            self.distribution, self.sigma, self.l, len(grid.labels)
         )
+        if self.width_in_steps_ and grid.is_plain:
+            self.width_ *= grid_step(grid.labels)
+            self.width_in_steps_ = False
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -129,7 +140,8 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
         values = _check_column(X).ravel()
         if self.labels is not None:
             check_within(values, self.labels_)
-        return encode(values, self.labels_, Kernel(self.distribution_, self.width_))
+        kernel = Kernel(self.distribution_, self.width_, self.width_in_steps_)
+        return encode(values, Grid(self.labels_, self.cells_, self.segments_), kernel)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Pick a label for each distribution.
@@ -154,7 +166,7 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
             raise ValueError("X has an all-zero row, which points to no label.")
         peak = scores.max(axis=1, keepdims=True)
         mass = np.where(peak > 0, np.maximum(scores, 0), scores == peak)
-        values = decide(mass, self.labels_, self.decision)
+        values = decide(mass, self.labels_, self.cells_, self.decision)
         return values if self.input_ndim_ == 1 else values[:, None]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -178,6 +190,11 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
         tags.input_tags.one_d_array = True
         tags.input_tags.two_d_array = False
         return tags
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if "labels_" in state:
+            _, state["cells_"], state["segments_"], _ = Grid.of(state["labels_"])
+            state["width_in_steps_"] = False
 
 
 def _check_column(X: ArrayLike) -> np.ndarray:

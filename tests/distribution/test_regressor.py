@@ -169,7 +169,10 @@ def test_decisions_follow_their_definitions(faces):
         return [np.quantile(labels, level, weights=w, method="inverted_cdf") for w in p]
 
     assert_array_equal(median, quantile(0.5))
-    assert_array_equal(model.predict_interval(X, 0.8), quantile([0.1, 0.9]))
+    assert_array_equal(model.predict_quantiles(X, [0.1, 0.9]), quantile([0.1, 0.9]))
+    tail = model.interval_tails_[800]
+    assert 0.08 < tail <= 0.1
+    assert_array_equal(model.predict_interval(X, 0.8), quantile([tail, 1 - tail]))
     assert_allclose(model.set_params(decision="mean").predict(X), p @ labels)
     assert_array_equal(
         model.set_params(decision="mode").predict(X), labels[p.argmax(1)]

@@ -39,7 +39,7 @@ def test_scores_are_those_of_independent_cold_fits(faces):
         smoothness_axes=["labels", "quantiles"],
         decision="mean",
         cv=cv,
-    ).fit(X, y, groups)
+    ).fit(X, y, groups=groups)
     cold = []
     for params in search.cv_results_["params"]:
         model = IISLLDRegressor(decision="mean", **params)
@@ -62,7 +62,7 @@ def test_a_scorer_agrees_with_grid_search(faces, scoring):
 
 def test_leave_one_person_out_scores_as_cold_fits_do(faces):
     X, y, groups, cv = faces.data, faces.target, faces.groups, LeaveOneGroupOut()
-    search = IISLLDRegressorCV([1, 4], decision="mean", cv=cv).fit(X, y, groups)
+    search = IISLLDRegressorCV([1, 4], decision="mean", cv=cv).fit(X, y, groups=groups)
     for sigma, score in zip([1, 4], scores(search), strict=True):
         model = IISLLDRegressor(sigma=sigma, decision="mean")
         predicted = cross_val_predict(model, X, y, groups=groups, cv=cv)
@@ -96,7 +96,7 @@ def people_in_each_test_fold(cv, groups):
         return 0.0
 
     search = IISLLDRegressorCV([1], cv=cv, scoring=record)
-    search.fit(groups[:, None], np.arange(len(groups)) % 7, groups)
+    search.fit(groups[:, None], np.arange(len(groups)) % 7, groups=groups)
     return seen
 
 
@@ -126,7 +126,7 @@ def test_groups_reach_it_inside_a_pipeline_and_an_outer_loop(faces, routing):
         )
     train = results["indices"]["train"][0]
     direct = IISLLDRegressorCV([1, 3])
-    direct.fit(StandardScaler().fit_transform(X[train]), y[train], groups[train])
+    direct.fit(StandardScaler().fit_transform(X[train]), y[train], groups=groups[train])
     assert_array_equal(scores(results["estimator"][0][-1]), scores(direct))
 
 
@@ -135,7 +135,7 @@ def test_default_folds_ignore_row_order_and_storage(faces, grouped):
     def search(X, rows):
         groups = faces.groups[rows] if grouped else None
         model = IISLLDRegressorCV([1], decision="mean")
-        return model.fit(X[rows], faces.target[rows], groups).best_score_
+        return model.fit(X[rows], faces.target[rows], groups=groups).best_score_
 
     by_age = search(sparse.csr_array(faces.data), np.argsort(faces.target))
     assert by_age == pytest.approx(search(faces.data, np.arange(300)), abs=1e-3)
@@ -145,7 +145,9 @@ def test_default_folds_ignore_row_order_and_storage(faces, grouped):
 def test_intervals_cover_new_people_whatever_the_width(sigma):
     faces = make_ageing(n_people=500, n_features=10, random_state=0)
     X, y = faces.data, faces.target
-    search = IISLLDRegressorCV([sigma]).fit(X[:2000], y[:2000], faces.groups[:2000])
+    search = IISLLDRegressorCV([sigma]).fit(
+        X[:2000], y[:2000], groups=faces.groups[:2000]
+    )
     for coverage in [0.5, 0.9]:
         lower, upper = search.predict_interval(X[2000:], coverage).T
         held = np.mean((lower <= y[2000:]) & (y[2000:] <= upper))
@@ -153,9 +155,11 @@ def test_intervals_cover_new_people_whatever_the_width(sigma):
 
 
 def test_calibration_takes_the_conformal_rank():
-    table = Calibration.fit(np.arange(1, 25) / 100, np.ones(24))
+    table = Calibration().conformal(
+        np.tile(np.arange(1, 25) / 100, (2, 1)), np.ones(24)
+    )
     # ceil(0.9 · 25) = 23 of the 24 must be covered; 99% is more than 24 can vouch for.
-    assert table.tail(0.9) == 0.02
+    assert table.tail(0.9) == pytest.approx(0.02)
     assert table.tail(0.99) == 0
 
 
@@ -179,7 +183,7 @@ def test_default_grid_follows_the_units_of_y(faces):
 )
 def test_bad_parameters_are_named(faces, params, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        IISLLDRegressorCV(**params).fit(faces.data, faces.target, faces.groups)
+        IISLLDRegressorCV(**params).fit(faces.data, faces.target, groups=faces.groups)
 
 
 def test_noiseless_data_converge_though_folds_start_in_single_precision():
@@ -209,7 +213,7 @@ def test_weights_give_the_folds_of_repeated_rows(faces, grouped, most):
 
         groups = faces.groups[rows] if grouped else None
         search = IISLLDRegressorCV([1], scoring=total)
-        results = search.fit(X[rows], y[rows], groups, weights).cv_results_
+        results = search.fit(X[rows], y[rows], weights, groups=groups).cv_results_
         return [results[f"split{k}_test_score"] for k in range(5)]
 
     rows = np.arange(300)

@@ -68,38 +68,6 @@ def test_an_idle_width_is_refused_with_the_grid_to_write(params):
         Encoder(**params).fit([1, 2])
 
 
-@pytest.mark.parametrize(
-    ("y", "labels"),
-    [
-        ([3, 7, 4], np.arange(3, 8)),
-        ([-2.0, 1.0], np.arange(-2, 2)),
-        ([5], [5]),
-        ([0.5, 0.5], [0.5]),
-        ([0, 149], np.arange(150)),
-        ([0, 150], np.linspace(0, 150, 100)),
-        ([0.5, 1], np.linspace(0.5, 1, 100)),
-    ],
-)
-def test_inferred_grid(y, labels):
-    assert_allclose(Encoder().fit(y).labels_, labels)
-
-
-@pytest.mark.parametrize(("n", "n_wild"), [(15, 1), (150, 1), (150, 5), (3000, 60)])
-@pytest.mark.parametrize("n_labels", [2, 15])
-@pytest.mark.parametrize("wild", [-9999, 1e9])
-def test_a_few_wild_values_leave_the_grid_alone(n, n_wild, n_labels, wild):
-    y = np.r_[np.arange(n) % n_labels, np.full(n_wild, wild)]
-    encoder = Encoder().fit(y)
-    assert_array_equal(encoder.labels_, np.arange(n_labels))
-    assert encoder.transform([wild]).argmax() == (0 if wild < 0 else n_labels - 1)
-
-
-def test_a_long_tail_is_not_wild():
-    y = np.random.default_rng(0).lognormal(sigma=1.5, size=2000)
-    top = np.quantile(y, 0.995, method="inverted_cdf")
-    assert Encoder().fit(y).labels_[-1] == top
-
-
 @given(
     y=st.lists(st.integers(-70, 70), min_size=1, max_size=30),
     name=st.sampled_from(["sigma", "l"]),

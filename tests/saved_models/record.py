@@ -25,7 +25,12 @@ def cases():
     yield "iis", lld.IISLLDRegressor(solver="iis").fit(X, y), new, methods
     soft = encoder.transform(y)
     yield "ready_made", lld.IISLLDRegressor().fit(X, soft), new, methods
-    yield "search", lld.IISLLDRegressorCV().fit(X, y, faces.groups[5:]), new, methods
+    yield (
+        "search",
+        lld.IISLLDRegressorCV().fit(X, y, groups=faces.groups[5:]),
+        new,
+        methods,
+    )
 
     people = make_identities(80, 4, 4, random_state=0)
     X, y, new = people.data[4:], people.target[4:].astype(str), people.data[:4]

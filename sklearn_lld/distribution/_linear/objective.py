@@ -34,7 +34,7 @@ class Objective:
         self.design, self.targets, self.modes = design, targets, modes
         self._vectors: np.ndarray = modes.vectors.astype(design.dtype)
         self._weights: np.ndarray = targets.weights.astype(design.dtype)
-        self._blocks = design.blocks(len(targets.labels))
+        self._blocks = design.blocks(len(targets.grid.labels))
 
         # The targets enter the loss and gradient only through these sums.
         self._entropy = 0.0
@@ -58,7 +58,7 @@ class Objective:
     @property
     def uniform_loss(self) -> float:
         """The loss at zero."""
-        return float(np.log(len(self.targets.labels)) - self._entropy)
+        return float(np.log(len(self.targets.grid.labels)) - self._entropy)
 
     def smoothest(self, n_modes: int) -> Self:
         """The objective with the weights of all rougher modes held at zero."""

@@ -1,18 +1,25 @@
 """Fit a series of related problems on one X, each starting from the one before."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from sklearn_lld._labels.imputation import N_ROUNDS, UncertainTargets
 from sklearn_lld._labels.kernels import SINGLE
+from sklearn_lld._labels.observations import Observations
 from sklearn_lld._labels.targets import Targets
 from sklearn_lld.distribution._linear.design import Design
 from sklearn_lld.distribution._linear.lbfgs.descent import Request
 from sklearn_lld.distribution._linear.lbfgs.solver import Solution, resume, solve
+from sklearn_lld.distribution._linear.leave_one_out import leave_one_out
 from sklearn_lld.distribution._linear.objective import Objective
-from sklearn_lld.distribution._linear.penalty import Penalty, even_modes, quantile_modes
+from sklearn_lld.distribution._linear.penalty import Modes, Penalty, label_modes
+from sklearn_lld.distribution._linear.scaling import column_units
+from sklearn_lld.distribution._linear.softmax import predict_distribution
 
 
 class Problem(NamedTuple):
@@ -21,46 +28,123 @@ class Problem(NamedTuple):
     targets: Targets
     request: Request
     smoothness_axis: str
-    steps: Collection[int]
+    steps: Callable[[], Collection[int]]
 
 
 class Fit(NamedTuple):
-    """A fitted model, in the units of X."""
+    """A fitted model, in the units of X; the penalties act on X / `units`.
+
+    `held_out` gives the leave-one-out distributions of some training rows.
+    """
 
     coef: np.ndarray
     intercept: np.ndarray
-    alpha: float = 0.0
-    smoothness: float = 0.0
+    alpha: float
+    smoothness: float
+    units: np.ndarray
+    targets: Targets
     n_iter: int = 0
     converged: bool = True
+    held_out: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 def fit_path(
-    X: Any, problems: list[Problem], fit_intercept: bool, start: Fit | None = None
+    X: Any,
+    y: np.ndarray,
+    observations: Observations,
+    problems: list[Problem],
+    fit_intercept: bool,
+    start: Fit | None = None,
 ) -> Iterator[Fit]:
-    """Solve problems that have one grid and one set of row weights, in order."""
-    design = Design(X, problems[0].targets.weights, fit_intercept)
-    unit = design.scale**2
-    # Each smoothness axis has its own basis, and so its own series.
-    latest: dict[str, Solution] = {}
-    for targets, request, axis, steps in problems:
-        if axis == "labels":
-            modes = even_modes(len(targets.labels))
-        else:  # Left unspread, every width shares one axis.
-            modes = quantile_modes(
-                replace(targets, kernel=targets.kernel and SINGLE).frequencies
+    """Solve problems that share a grid, in order; y holds one number a row."""
+    series: dict[bool, _Series] = {}
+    for problem in problems:
+        # A given alpha is in the units of X, so the columns must stay as they are.
+        tuned = problem.request.alpha is None
+        if tuned not in series:
+            series[tuned] = _Series(
+                X, y if tuned else None, observations, fit_intercept
             )
-        objective = Objective(design, targets, modes)
-        if start and not latest:
-            theta = objective.from_features(start.coef, start.intercept)
+        fit = series[tuned].fit(problem, start)
+        for _ in range(N_ROUNDS if isinstance(fit.targets, UncertainTargets) else 0):
+            # A prior that had seen the row's own target would only confirm it.
+            prior = fit.held_out(np.arange(len(y)))  # type: ignore[misc]
+            targets = fit.targets.given(prior)  # type: ignore[attr-defined]
+            fit = series[tuned].fit(problem._replace(targets=targets), None)
+        yield fit
+
+
+class _Series:
+    """Fits that share one factorisation of X."""
+
+    def __init__(
+        self, X: Any, y: np.ndarray | None, observations: Observations, centre: bool
+    ) -> None:
+        counts, self._shares = observations.counts, observations.shares
+        self._units, self._used = np.ones(X.shape[1]), np.arange(X.shape[1])
+        if sparse.issparse(X):  # Hashed text leaves nearly all columns empty.
+            self._used = np.union1d(X.indices, 0)
+            indices = np.searchsorted(self._used, X.indices)
+            X = sparse.csr_array(
+                (X.data, indices, X.indptr), (X.shape[0], len(self._used))
+            )
+        if y is not None:
+            self._units[self._used] = units = column_units(X, y, counts, centre)
+            if (units != 1).any():
+                X = X.multiply(1 / units).tocsr() if sparse.issparse(X) else X / units
+        self._X, self._design = X, Design(X, counts / counts.sum(), centre)
+        # Each smoothness axis has its own basis, and so its own solutions.
+        self._modes: dict[str, Modes] = {}
+        self._latest: dict[str, Solution] = {}
+
+    def fit(self, problem: Problem, start: Fit | None) -> Fit:
+        targets, request, axis, steps = problem
+        if axis not in self._modes:
+            self._modes[axis] = _modes(problem)
+        objective = Objective(self._design, targets, self._modes[axis])
+        unit, units = self._design.scale**2, self._units[self._used]
+        if start:
+            coef = start.coef[:, self._used] * units
+            theta = objective.from_features(coef, start.intercept)
             penalty = Penalty(start.alpha / unit, start.smoothness)
-            latest[axis] = resume(objective, theta, penalty)
+            self._latest[axis] = resume(objective, theta, penalty)
         unitless = request._replace(alpha=request.alpha and request.alpha / unit)
-        latest[axis] = solution = solve(objective, unitless, latest.get(axis), steps)
-        yield Fit(
-            *objective.to_features(solution.stages[-1]),
+        solution = solve(objective, unitless, self._latest.get(axis), steps())
+        self._latest[axis] = solution
+
+        coef, intercept = objective.to_features(solution.stages[-1])
+        # With columns first, the memory of the empty ones is never touched.
+        whole = np.zeros((len(self._units), len(coef)))
+        whole[self._used] = (coef / units).T
+        return Fit(
+            whole.T,
+            intercept,
             solution.penalty.alpha * unit if request.alpha is None else request.alpha,
             solution.penalty.smoothness,
+            self._units,
+            targets,
             solution.n_iter,
             solution.converged,
+            partial(self._held_out, objective, solution.penalty, coef, intercept),
         )
+
+    def _held_out(
+        self,
+        objective: Objective,
+        penalty: Penalty,
+        coef: np.ndarray,
+        intercept: np.ndarray,
+        rows: np.ndarray,
+    ) -> np.ndarray:
+        fitted = predict_distribution(self._X[rows], coef, intercept)
+        return leave_one_out(objective, penalty, fitted, rows, self._shares[rows])
+
+
+def _modes(problem: Problem) -> Modes:
+    targets, request, axis, _ = problem
+    ordered = targets.kernel is not None or isinstance(targets, UncertainTargets)
+    frequencies = None
+    if axis == "quantiles":  # Left unspread, every width shares one axis.
+        frequencies = replace(targets, kernel=targets.kernel and SINGLE).frequencies
+    exact = not ordered or request.smoothness is not None
+    return label_modes(targets.grid.segments, frequencies, exact)

@@ -4,7 +4,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.interpolate import BSpline
+from scipy.linalg import null_space
 from scipy.ndimage import gaussian_filter1d
+
+# Up to this many labels every mode is used. Beyond, unless the labels may be unordered,
+# cubic splines of this many knots stand for them, so that time grows only linearly.
+MAX_EXACT_LABELS, N_KNOTS = 200, 100
 
 
 class Modes(NamedTuple):
@@ -14,8 +20,8 @@ class Modes(NamedTuple):
 
     Attributes
     ----------
-    vectors : ndarray of shape (n_labels, n_labels - 1)
-    roughness : ndarray of shape (n_labels - 1,)
+    vectors : ndarray of shape (n_labels, n_modes)
+    roughness : ndarray of shape (n_modes,)
         Each pattern's sum of squared second differences.
     """
 
@@ -34,27 +40,46 @@ class Penalty(NamedTuple):
         return self.alpha * (1 + self.smoothness * modes.roughness)
 
 
-@lru_cache(maxsize=2)
-def even_modes(n_labels: int) -> Modes:
-    """Modes of labels that are one step apart."""
-    return _modes(np.ones(n_labels - 1))
+def label_modes(
+    segments: np.ndarray, frequencies: np.ndarray | None = None, exact: bool = True
+) -> Modes:
+    """Modes of labels one step apart or, with `frequencies`, further where common.
+
+    Each segment is smooth on its own, and its level is free.
+    """
+    places = np.arange(len(segments), dtype=float)
+    if frequencies is not None:
+        density = gaussian_filter1d(frequencies, len(places) / 20) * len(places)
+        # The even share keeps labels that have no data apart.
+        places = np.r_[0, np.cumsum(0.9 * (density[1:] + density[:-1]) / 2 + 0.1)]
+    names, sizes = np.unique(segments, return_counts=True)
+    members = segments[:, None] == names
+    vectors, roughness = [], []
+    for inside in members.T[np.argsort(-sizes)]:
+        curves = _curves(places[inside].tobytes(), exact)
+        vectors.append(np.zeros((len(places), len(curves.roughness))))
+        vectors[-1][inside] = curves.vectors
+        roughness.append(curves.roughness)
+    vectors.append(members / np.sqrt(sizes) @ null_space(np.sqrt(sizes)[None]))
+    roughness.append(np.zeros(len(sizes) - 1))
+    order = np.argsort(np.concatenate(roughness), kind="stable")
+    return Modes(np.hstack(vectors)[:, order], np.concatenate(roughness)[order])
 
 
-def quantile_modes(frequencies: np.ndarray) -> Modes:
-    """Modes of labels that lie further apart where they are more frequent."""
-    density = gaussian_filter1d(frequencies, len(frequencies) / 20) * len(frequencies)
-    # The even share keeps labels that have no data apart.
-    return _modes(0.9 * (density[1:] + density[:-1]) / 2 + 0.1)
-
-
-def _modes(steps: np.ndarray) -> Modes:
-    n_labels = len(steps) + 1
-    slopes = np.diff(np.eye(n_labels), axis=0) / steps[:, None]
+@lru_cache(maxsize=4)
+def _curves(positions: bytes, exact: bool) -> Modes:
+    """The modes of one segment, whose positions come as bytes to serve as a key."""
+    places = np.frombuffer(positions)
+    steps = np.diff(places)
+    if exact or len(places) <= MAX_EXACT_LABELS:
+        basis = np.eye(len(places))
+    else:
+        knots = np.pad(np.quantile(places, np.linspace(0, 1, N_KNOTS)), 3, "edge")
+        basis = np.linalg.qr(BSpline.design_matrix(places, knots, 3).toarray())[0]
+    slopes = np.diff(basis, axis=0) / steps[:, None]
     bends = np.diff(slopes, axis=0) / np.sqrt((steps[1:] + steps[:-1]) / 2)[:, None]
     # The singular values resolve small roughnesses that their squares would not.
     _, singular, curved = np.linalg.svd(bends, full_matrices=False)
-    line = np.r_[0, steps.cumsum()]
-    line -= line.mean()
-    vectors = np.vstack([line / (np.linalg.norm(line) or 1), curved[::-1]]).T
-    roughness = np.r_[0, singular[::-1] ** 2]
-    return Modes(vectors[:, : len(steps)].copy(), roughness[: len(steps)])
+    rough, line = np.arange(basis.shape[1] - 2)[::-1], places - places.mean()
+    vectors = np.c_[line / (np.linalg.norm(line) or 1), basis @ curved[rough].T]
+    return Modes(vectors[:, : len(steps)], np.r_[0, singular[rough] ** 2][: len(steps)])

@@ -47,6 +47,17 @@ def principal_axes(X: Any, weights: np.ndarray, centre: bool) -> Spectrum:
     return spectrum._replace(mean=mean + shift)
 
 
+def column_variances(X: Any, weights: np.ndarray, centre: bool = True) -> np.ndarray:
+    """Each column's variance under weights that sum to 1, or else its mean square."""
+    if not sparse.issparse(X):
+        mean = _mean(X, weights) if centre else np.zeros(X.shape[1])
+        blocks = row_blocks(*X.shape, 2**16)
+        return sum(weights[rows] @ (X[rows] - mean) ** 2 for rows in blocks)
+    X = _shift_full_columns(X)[0] if centre else X
+    squares = weights @ X.astype(np.float64).power(2)
+    return np.maximum(squares - centre * (weights @ X) ** 2, 0)
+
+
 def _shift_full_columns(X: Any) -> tuple[Any, np.ndarray]:
     """Move columns that have no zeros near to zero, lest their means drown the rest."""
     full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
@@ -142,11 +153,7 @@ def _leading_axes(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
     variances, rotation = _eigenpairs(leading.T @ covariance_times(leading), noise)
     leading, rank = leading @ rotation, len(variances)
 
-    if is_sparse:
-        columns = weights @ X.astype(np.float64).power(2) - mean**2
-    else:
-        columns = sum(weights[rows] @ (X[rows] - mean) ** 2 for rows in blocks)
-    remainder = columns - leading**2 @ variances
+    remainder = column_variances(X, weights, mean.any()) - leading**2 @ variances
     remainder[remainder <= noise / n_samples] = 0
 
     def to_features(along: np.ndarray) -> np.ndarray:

@@ -171,6 +171,8 @@ class Tuner:
         # part. A lower one is taken, but less so by the plain part as smoothing takes
         # over, since it then alone restrains the straight-line mode.
         ratio = np.clip(held_out / marginal, 0.5, 1e6)
-        bending = smoothness * self._modes.roughness[:2].sum()
+        bending = (
+            smoothness * self._modes.roughness[self._modes.roughness > 0][:1].sum()
+        )
         trust = np.where(ratio < 1, [1 / (1 + bending) ** 2, 1], [0.1, 0])
         return np.clip(marginal * ratio**trust / model, MIN_DISPERSION, 1)

@@ -57,7 +57,9 @@ def test_likelihood_never_falls_even_where_there_is_no_root(kind):
     rng = np.random.default_rng(1)
     X, y = make_features(kind, rng), rng.choice([0, 1, 5], 60)
     X[:, 3] = 0
-    model = IISLLDRegressor("single", solver="iis", max_iter=1, warm_start=True)
+    model = IISLLDRegressor(
+        "single", labels=range(6), solver="iis", max_iter=1, warm_start=True
+    )
     likelihoods = [
         np.log(model.fit(X, y).predict_distribution(X)[np.arange(60), y]).mean()
         for _ in range(25)

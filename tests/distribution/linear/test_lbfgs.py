@@ -11,13 +11,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_lld import IISLLDRegressor, LabelDistributionTransformer
+from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.targets import Targets
 from sklearn_lld.datasets import make_ageing
 from sklearn_lld.distribution._linear import design as _design
 from sklearn_lld.distribution._linear import spectrum as _spectrum
 from sklearn_lld.distribution._linear.lbfgs.history import History
 from sklearn_lld.distribution._linear.objective import Objective
-from sklearn_lld.distribution._linear.penalty import even_modes, quantile_modes
+from sklearn_lld.distribution._linear.penalty import label_modes
 
 
 def documented_objective(weights, X, P, alpha, smoothness):
@@ -119,8 +120,10 @@ def test_self_tuning_predicts_well_on_every_route():
 def test_gradient_and_moments_match_their_definitions():
     rng = np.random.default_rng(0)
     X, P = rng.standard_normal((20, 3)), rng.dirichlet(np.ones(5), 20)
-    targets = Targets(P, np.arange(5.0), None, rng.integers(1, 4, 20).astype(float))
-    design, modes = _design.Design(X, targets.weights, True), even_modes(5)
+    targets = Targets(
+        P, Grid.of(np.arange(5.0)), None, rng.integers(1, 4, 20).astype(float)
+    )
+    design, modes = _design.Design(X, targets.weights, True), label_modes(np.zeros(5))
     objective = Objective(design, targets, modes).in_double_precision()
     theta = 0.05 * rng.standard_normal(objective.shape)
     point = objective(theta, with_moments=True)
@@ -159,7 +162,8 @@ def test_history_is_bfgs_on_the_latest_steps_after_a_change_of_penalty():
 
 def test_quantile_axis_of_even_labels_is_the_label_axis():
     assert_allclose(
-        quantile_modes(np.full(9, 1 / 9)).roughness, even_modes(9).roughness
+        label_modes(np.zeros(9), np.full(9, 1 / 9)).roughness,
+        label_modes(np.zeros(9)).roughness,
     )
 
 

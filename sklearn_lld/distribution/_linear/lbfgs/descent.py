@@ -54,7 +54,7 @@ class State(NamedTuple):
 
 def cold_start(objective: Objective) -> State:
     """Uniform predictions, with penalties worth about one observation."""
-    n_labels = len(objective.targets.labels)
+    n_labels = len(objective.targets.grid.labels)
     alpha = 1 / (objective.targets.counts.sum() * n_labels)
     # This smoothness doubles the penalty on the smoothest curve.
     penalty = Penalty(alpha, smoothness=(n_labels / 5) ** 4)

@@ -1,0 +1,41 @@
+"""What a fit would predict for a training row, had it not seen that row."""
+
+import numpy as np
+
+from sklearn_lld.distribution._linear.curvature import factorise
+from sklearn_lld.distribution._linear.objective import Objective
+from sklearn_lld.distribution._linear.penalty import Penalty
+from sklearn_lld.distribution._linear.softmax import softmax
+
+# Beyond this a row is all but interpolated, and the approximation has no footing.
+MAX_LEVERAGE = 0.95
+
+
+def leave_one_out(
+    objective: Objective,
+    penalty: Penalty,
+    fitted: np.ndarray,
+    rows: np.ndarray,
+    shares: np.ndarray,
+) -> np.ndarray:
+    """Undo each row's influence on its own distribution, `fitted` (n_rows, n_labels).
+
+    A row moved its logits by its residual times their variance without it. That
+    variance is taken from the curvature, as the mean over rows. `shares`, (n_rows,), is
+    the part of the loss that leaves with each row.
+    """
+    vectors, variances = objective.modes.vectors, objective.design.variances
+    weights = objective.targets.weights[rows]
+    weights, by_mode = weights / weights.sum(), fitted @ vectors
+    covariance = (
+        vectors.T * (weights @ fitted) @ vectors - by_mode.T * weights @ by_mode
+    )
+    directions, strength = factorise(covariance, penalty.diagonal(objective.modes))
+    spread = np.array([np.sum(variances / (s * variances + 1)) for s in strength])
+    influence = shares[:, None] * spread
+    influence /= 1 - np.minimum(influence * strength, MAX_LEVERAGE)
+    table, index = objective.targets.table(rows)
+    residuals = ((table @ vectors)[index] - by_mode) @ directions
+    return softmax(
+        np.log(fitted.T) - vectors @ directions @ (influence * residuals).T
+    ).T
