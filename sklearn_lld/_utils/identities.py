@@ -14,9 +14,11 @@ from sklearn_lld._utils.blocks import row_blocks
 SAMPLE = 1024
 # Rows searched for a repeated one: what they miss is under 1 in 5,000 of the data.
 SEARCHED = 2**14
-# A wild value lies this many median deviations out (27 Gaussian standard deviations)
-# and GAP times as far as any sound one: heavy tails thin out with no such gap.
-WILD, GAP = 40, 4
+# Median deviations out, or 13 Gaussian standard deviations. One value that far moves
+# the bound on a thousand rows by about 0.1 in log10.
+WILD = 20
+# Rows this close, as a share of the noise, are one row computed or stored twice.
+COPY_TOLERANCE = 1e-3
 # Fewer rows of one identity cannot show that their spread is the population's.
 MIN_CATCH_ALL = 20
 
@@ -51,10 +53,16 @@ def distinct_rows(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
     differ in just one column. They are all kept, and so are rows without any noise.
     """
     keep = np.ones(len(X), dtype=bool)
-    # A few columns, which cost one read of memory a row, clear most real embeddings.
-    if np.diff(np.sort(_hash_rows(X[:, :4], ids))).all():
+    a, b = _mated_pairs(ids)
+    if not len(a):
         return keep
-    hashes = _hash_rows(X, ids)
+    # The largest difference but a tenth, since many of these pairs may be copies.
+    noise = np.quantile(np.abs(X[a].astype(np.float64) - X[b]), 0.9, axis=0)
+    steps = COPY_TOLERANCE * noise
+    # A few columns, which cost one read of memory a row, clear most real embeddings.
+    if np.diff(np.sort(_hash_rows(X[:, :4], ids, steps[:4]))).all():
+        return keep
+    hashes = _hash_rows(X, ids, steps)
     first = np.unique(hashes, return_index=True)[1]
     a, b = (first[rows] for rows in _mated_pairs(ids[first]))
     if not len(a):
@@ -67,13 +75,19 @@ def distinct_rows(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return keep
 
 
-def check_embeddings(X: np.ndarray, names: np.ndarray, ids: np.ndarray) -> None:
+def check_embeddings(
+    X: np.ndarray,
+    names: np.ndarray,
+    ids: np.ndarray,
+    variances: np.ndarray | None = None,
+) -> None:
     """Refuse wild values, placeholder rows, and a name that stands for many people.
 
-    `names`, (n_identities,), are the identities as the user knows them.
+    `names`, (n_identities,), are the identities as the user knows them. A value
+    that its stated variance, (n, d), explains is not wild.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        _refuse_wild_values(X, ids)
+        _refuse_wild_values(X, ids, variances)
         _refuse_placeholders(X, ids)
         _refuse_catch_all(X, names, ids)
 
@@ -106,7 +120,9 @@ def refuse_packed_bits(X: np.ndarray, ids: np.ndarray | None = None) -> None:
         )
 
 
-def _refuse_wild_values(X: np.ndarray, ids: np.ndarray) -> None:
+def _refuse_wild_values(
+    X: np.ndarray, ids: np.ndarray, variances: np.ndarray | None
+) -> None:
     sample = _sample(X).astype(np.float64)
     center = np.median(sample, axis=0)
     # Zeros are left out and small columns raised, for the sake of sparse features.
@@ -116,19 +132,31 @@ def _refuse_wild_values(X: np.ndarray, ids: np.ndarray) -> None:
     if not scale.any():
         return
     scale = np.maximum(scale, np.median(scale[scale > 0]))
-    reach = np.maximum(X.max(axis=0) - center, center - X.min(axis=0)) / scale
-    if reach.max() < WILD:
+    # The extremes of all of X come four times as fast as those of each column.
+    lowest, highest = np.max(center - WILD * scale), np.min(center + WILD * scale)
+    if lowest < X.min() and X.max() < highest:
         return
 
-    blocks = (np.abs(X[rows] - center) / scale for rows in cache_blocks(X))
-    sizes = np.concatenate([block.max(axis=1) for block in blocks])
-    upper = np.sort(sizes)[(len(X) - 1) // 2 :]
-    beyond_gap = upper[1:][upper[1:] > np.maximum(WILD, GAP * upper[:-1])]
-    wild = sizes >= beyond_gap.min(initial=np.inf)
+    def reach(rows: slice | np.intp) -> np.ndarray:
+        stated = 0 if variances is None else np.sqrt(variances[rows])
+        return np.abs(X[rows] - center) / np.maximum(scale, stated)
+
+    sizes = np.concatenate([reach(rows).max(axis=1) for rows in cache_blocks(X)])
+    order = np.argsort(-sizes)[: len(X) // 2 + 1]
+    top = sizes[order]
+    # Heavy tails thin out with no gap. Student's t with 3 degrees of freedom leaves one
+    # of a factor g below the values of k identities with a chance of g ** (-3 * k).
+    newcomers = np.sort(np.unique(ids[order], return_index=True)[1])
+    k = np.searchsorted(newcomers, np.arange(1, len(top)))
+    gaps = np.maximum(5 - k, 2)
+    beyond = top[:-1][top[:-1] > np.maximum(WILD / 2, gaps * top[1:])]
+    if top[0] < WILD or not len(beyond):
+        return
+    wild = sizes >= beyond[-1]
     # Many rows that make up whole identities are a distant part of the population.
-    if wild.any() and (wild.mean() < 0.05 or np.isin(ids[~wild], ids[wild]).any()):
+    if wild.mean() < 0.05 or np.isin(ids[~wild], ids[wild]).any():
         row = sizes.argmax()
-        column = np.argmax(np.abs(X[row] - center) / scale)
+        column = reach(row).argmax()
         raise ValueError(
             f"X has values far beyond all others in {_name_rows(wild)}: X[{row}, "
             f"{column}] is {X[row, column]:.3g}, in a column of about "
@@ -139,25 +167,34 @@ def _refuse_wild_values(X: np.ndarray, ids: np.ndarray) -> None:
 def _refuse_placeholders(X: np.ndarray, ids: np.ndarray) -> None:
     """Refuse rows of zeros, and any one row that unrelated identities share."""
     searched = _sample(np.arange(len(X)), SEARCHED)
-    hashes = _hash_rows(X[searched], np.zeros(len(searched), dtype=np.intp))
+    hashes = _hash_rows(X[searched], np.zeros_like(searched), np.zeros(X.shape[1]))
     _, first, codes = np.unique(hashes, return_index=True, return_inverse=True)
     owners = np.bincount(np.unique(codes * len(X) + ids[searched]) // len(X))
-    # Two identities may share a row by a wrong label. A few of the commonest will do.
-    suspects = [X[searched[first[i]]] for i in np.argsort(-owners)[:5] if owners[i] > 2]
+    # A few of the commonest will do. Two identities may share a row by a wrong label,
+    # but not a row of one value, and nobody's row is all zeros.
+    commonest = np.argsort(-owners)[:5]
+    rows = X[searched[first[commonest]]]
+    flat = (rows == rows[:, :1]).all(axis=1) & (X.shape[1] > 3)
+    suspects = list(rows[owners[commonest] > 2 - flat])
     if X.shape[1] > 3 and not X[searched].any(axis=1).all():
         suspects.append(np.zeros(X.shape[1]))
 
     for suspect in suspects:
         equal = np.concatenate(
-            [(X[rows] == suspect).all(axis=1) for rows in cache_blocks(X)]
+            [(X[block] == suspect).all(axis=1) for block in cache_blocks(X)]
         )
         others = np.flatnonzero(~equal)
         if not len(others):
             return
-        # Discrete codes and sparse features repeat by chance.
-        if np.mean(X[_sample(others)] == suspect, axis=0).prod() * len(X) ** 2 > 1e-3:
+        # Discrete codes and sparse features repeat by chance: other rows come close, or
+        # independent columns would give such a row in one data set of a thousand.
+        agree = X[_sample(others)] == suspect
+        if (
+            agree.mean(axis=1).max() > 0.9
+            or agree.mean(axis=0).prod() * len(X) ** 2 > 1e-3
+        ):
             continue
-        if not suspect.any() or _are_unrelated(X, ids, others, ids[equal]):
+        if (suspect == suspect[0]).all() or _are_unrelated(X, ids, others, ids[equal]):
             what = "one and the same row for unrelated identities"
             raise ValueError(
                 f"X has {what if suspect.any() else 'only zeros'} in "
@@ -240,13 +277,19 @@ def _mated_pairs(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first[chosen], last[chosen]
 
 
-def _hash_rows(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """A 64-bit multilinear hash of each row and its identity, (n,)."""
+def _hash_rows(X: np.ndarray, ids: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A 64-bit multilinear hash of each row and its identity, (n,).
+
+    Each column is first rounded to a multiple of its step, unless that is zero.
+    """
+    units = np.where(steps > 0, steps, 1)
     rng = np.random.default_rng(0)
     factors = rng.integers(2**64, size=2 * X.shape[1] + 1, dtype=np.uint64)
     hashes = ids.astype(np.uint64) * factors[0]
     for rows in cache_blocks(X):
-        block = np.add(X[rows], 0.0, dtype=np.float64, order="C")  # -0.0 becomes 0.0.
+        block = np.divide(X[rows], units, dtype=np.float64, order="C")
+        np.rint(block, out=block, where=steps > 0)
+        block += 0.0  # Turns -0.0 into 0.0.
         hashes[rows] += block.view(np.uint32) @ factors[1:]
     return hashes
 

@@ -56,6 +56,12 @@ def test_codes_that_repeat_by_chance_are_kept(bits, noise, rows):
     assert distinct_rows(values > 0, ids).all()
 
 
+def test_copies_in_another_precision_are_dropped():
+    keep = distinct_rows(np.r_[X, X.astype(np.float32)], np.r_[Y, Y])
+    assert keep[: len(X)].all()
+    assert keep[len(X) :].mean() < 0.01
+
+
 def test_rows_without_noise_are_kept():
     assert distinct_rows(PEOPLE.centers[Y], Y).all()
 
@@ -76,6 +82,13 @@ def test_placeholder_rows_are_named(row, step):
     dirty[5::step] = row
     with pytest.raises(ValueError, match=f"rows 5, {5 + step}, .*extractor"):
         check(dirty, Y)
+
+
+def test_rows_on_another_scale_are_named_unless_their_variances_say_so():
+    scales = np.where(np.arange(len(X)) % 50 == 7, 20.0, 1.0)[:, None]
+    with pytest.raises(ValueError, match="rows 7, 57, "):
+        check(X * scales, Y)
+    check_embeddings(X * scales, np.arange(300), Y, np.ones_like(X) * scales**2)
 
 
 def test_one_row_of_zeros_is_named():
@@ -100,6 +113,10 @@ SOUND = {
     "no signal": lambda seed: draw(2, LONG_TAIL, seed, n_informative=0),
     "heavy tails": lambda seed: draw(32, 4, seed, tail_dof=3),
     "short codes": lambda seed: (draw(8, 4, seed)[0] > 0, Y),
+    "correlated codes": lambda seed: (
+        draw(4, 4, seed, noise=0.3)[0] @ X[:8].reshape(4, 32) > 0,
+        Y,
+    ),
     "sparse": lambda seed: (np.maximum(draw(32, 4, seed)[0] - 2, 0), Y),
     "log-normal": lambda seed: (np.exp(draw(16, 4, seed)[0]), Y),
     "units": lambda seed: (draw(16, 4, seed)[0] * np.geomspace(1e-9, 1e9, 16), Y),
