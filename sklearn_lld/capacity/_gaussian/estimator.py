@@ -1,6 +1,5 @@
 """The capacity estimator."""
 
-from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,8 +9,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_lld._utils.blocks import row_blocks
-from sklearn_lld._utils.identities import identity_means
+from sklearn_lld._utils.identities import (
+    check_embeddings,
+    distinct_rows,
+    identity_means,
+    refuse_packed_bits,
+)
 from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.validation import (
     atomic_fit,
@@ -25,13 +28,10 @@ from sklearn_lld._utils.validation import (
 )
 from sklearn_lld.capacity._gaussian.bound import log10_bound, warn_if_unsure
 from sklearn_lld.capacity._gaussian.jackknife import jackknife_margin, leave_groups_out
-from sklearn_lld.capacity._gaussian.matcher import (
-    cllr,
-    crossed_log_ratios,
-    most_likely,
-    paired_log_ratios,
-)
-from sklearn_lld.capacity._gaussian.model import COVARIANCE_TYPES, fit_model
+from sklearn_lld.capacity._gaussian.matcher import Gallery, Matcher, Rows, most_likely
+from sklearn_lld.capacity._gaussian.model import COVARIANCE_TYPES, Sample, fit_model
+from sklearn_lld.capacity._gaussian.scoring import cllr
+from sklearn_lld.capacity._gaussian.selection import select_matcher
 
 
 class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
@@ -47,18 +47,21 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     The bound is loose and grows with the dimension. For the accuracy to expect from
     a gallery of a given size, see :func:`~sklearn_lld.capacity.identification_curve`.
 
+    The estimator also matches embeddings. For that it may shrink Σ_z, and it calibrates
+    its log ratios; both are decided on identities held out of the covariances.
+
     Parameters
     ----------
     far : float, default=0.01
         The paper's false accept rate: the mass of an identity outside its own
-        ellipsoid, which sets r_z. In (0, 1).
+        ellipsoid, which sets r_z. It is no matcher's measured rate. In (0, 1).
     population_fraction : float, default=0.99
         The mass of the population inside its ellipsoid, which sets r_y. In (0, 1).
     covariance_type : {"full", "diag", "spherical"}, default="full"
         Form of both covariances. Only "full" is right for correlated features.
     min_samples_per_identity : int, default=2
-        Identities with fewer rows take no part in the covariances. They are still
-        enrolled for `predict`.
+        Identities with fewer distinct rows take no part in the covariances. They are
+        still enrolled for `predict`.
     n_resamples : int, default=0
         Number of refits, each without one random group of identities, behind
         :meth:`log10_capacity_interval`. 0 means no interval; 20 is enough for one.
@@ -82,7 +85,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     log10_volume_ratio_resamples_ : ndarray of shape (n_groups,)
         The same from each refit. There is at most one group for each identity.
     rank_ : int
-        Number of dimensions kept: constant and redundant directions are dropped.
+        Number of dimensions kept: constant, redundant and unused ones are dropped.
     within_covariance_ : ndarray of shape (n_features, n_features)
         Σ_z, the spread of one identity.
     between_covariance_ : ndarray of shape (n_features, n_features)
@@ -98,7 +101,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     means_ : ndarray of shape (n_identities, n_features)
         Mean row of each.
     counts_ : ndarray of shape (n_identities,)
-        Number of rows of each.
+        Number of rows of each, without copies.
     n_features_in_ : int
         Number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -141,6 +144,9 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Estimate both covariances and the bound, and enrol the identities.
 
+        Copies of a row within an identity count once. Wild values, placeholder rows and
+        a catch-all identity raise an error that names them.
+
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, n_features, 2)
@@ -157,19 +163,23 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         self._check_parameters()
         X, variances = self._check_rows(X, reset=True)
         self.identities_, ids = _check_identities(X, y)
-        self.counts_ = np.bincount(ids)
-        used = np.flatnonzero(self.counts_ >= self.min_samples_per_identity)
-        if len(used) < 2:
+        refuse_packed_bits(X, ids)
+        check_embeddings(X, self.identities_, ids, variances)
+        enrolled = Sample(X, variances, ids).take(distinct_rows(X, ids))
+        self.counts_ = np.bincount(enrolled.ids)
+        used = self.counts_ >= self.min_samples_per_identity
+        if used.sum() < 2:
             raise ValueError(
                 "Capacity needs at least 2 identities with min_samples_per_identity="
-                f"{self.min_samples_per_identity} rows each; y has {len(used)} "
-                f"(n_samples={len(X)})."
+                f"{self.min_samples_per_identity} distinct rows each; y has "
+                f"{used.sum()} (n_samples={len(X)})."
             )
-        fit_to = partial(fit_model, X, variances, ids, self.covariance_type)
-        model = fit_to(used)
+        sample = enrolled.take(used[enrolled.ids])
+        model = fit_model(sample, self.covariance_type)
 
-        everyone = len(used) == len(self.counts_)
-        self.means_ = model.scatter.means if everyone else identity_means(X, ids)
+        self.means_ = model.scatter.means
+        if not used.all():
+            self.means_ = identity_means(enrolled.X, enrolled.ids)
         self.location_ = model.scatter.center
         self.within_covariance_ = model.within
         self.between_covariance_ = model.between
@@ -180,19 +190,22 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         self.log10_volume_ratio_range_ = model.volume.range
         self.log10_volume_ratio_resamples_ = np.empty(0)
         if self.n_resamples:
-            # In an order that the data set, so that names and row order do not count.
-            means = self._project(self.means_[used])
-            order = used[np.argsort(np.vecdot(means, means))]
             self.log10_volume_ratio_resamples_ = leave_groups_out(
-                lambda rest: fit_to(rest).volume.log10,
-                private_rng(self.random_state).permutation(order),
+                sample,
+                model,
+                self.covariance_type,
                 self.n_resamples,
+                private_rng(self.random_state),
                 self.verbose,
             )
         self.log10_capacity_ = float(self.log10_capacity())
         with np.errstate(over="ignore"):
             self.capacity_ = float(np.power(10.0, self.log10_capacity_))
-        warn_if_unsure(model.volume, self.rank_, len(used))
+
+        matcher = select_matcher(sample, model, self.covariance_type)
+        self._matcher = matcher._asdict()
+        self._gallery = matcher.enrol(self.means_, *enrolled)._asdict()
+        warn_if_unsure(model.volume, self.rank_, used.sum())
         return self
 
     def log10_capacity(self, far: ArrayLike | None = None) -> np.ndarray:
@@ -247,16 +260,14 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, n_features, 2)
-            Embeddings. Of means and variances, the means are used.
+            Embeddings, or their means and noise variances.
 
         Returns
         -------
         identities : ndarray of shape (n_samples,)
             Entries of `identities_`.
         """
-        X = self._check_new_rows(X)
-        Z, means = self._project(X), self._project(self.means_)
-        best = most_likely(Z, means, self.counts_, self.signal_to_noise_)
+        best = most_likely(self._project(X), Gallery(**self._gallery))
         return self.identities_[best]
 
     def score_pairs(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
@@ -270,11 +281,11 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         Returns
         -------
         log_ratios : ndarray of shape (n_pairs,)
-            Natural log of the likelihood ratio, same against different.
+            Calibrated natural log of the likelihood ratio, same against different.
         """
-        A, B = (self._project(self._check_new_rows(X)) for X in (A, B))
-        check_consistent_length(A, B)
-        return paired_log_ratios(A, B, self.signal_to_noise_)
+        first, second = self._project(A), self._project(B)
+        check_consistent_length(first.Z, second.Z)
+        return Matcher(**self._matcher).log_ratios(first, second)
 
     def score_matrix(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
         """Give :meth:`score_pairs` for every row of A with every row of B.
@@ -289,10 +300,10 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         Returns
         -------
         log_ratios : ndarray of shape (n_a, n_b)
-            Natural log of the likelihood ratio, same against different.
+            Calibrated natural log of the likelihood ratio, same against different.
         """
-        A, B = (self._project(self._check_new_rows(X)) for X in (A, B))
-        return crossed_log_ratios(A, B, self.signal_to_noise_)
+        first, second = self._project(A), self._project(B)
+        return Matcher(**self._matcher).log_ratios(first, second, crossed=True)
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -300,10 +311,10 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         """Give 1 - Cllr, a measure of verification on identities that may be new.
 
         Cllr is the log-loss of :meth:`score_pairs` in bits, averaged over pairs of
-        one identity and over pairs of two, with equal weight on both kinds. Above
-        4,096 rows the second kind is sampled. A single identity is paired with a fixed
-        sample of the fitted population. If no identity has two rows, only the second
-        kind counts.
+        one identity and over pairs of two, with equal weight on both kinds. Pairs are
+        sampled in large data, and copies of a row count once. A single identity is
+        paired with a fixed sample of the fitted population. If no identity has two
+        rows, only the second kind counts.
 
         Parameters
         ----------
@@ -319,18 +330,30 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         score : float
             1 is perfect, 0 is no information, and below 0 is misleading.
         """
-        Z = self._project(self._check_new_rows(X))
-        _, ids = _check_identities(Z, y)
-        weights = check_weights(sample_weight, len(Z))
-        if not weights.all():
-            Z, ids, weights = (values[weights > 0] for values in (Z, ids, weights))
-        return 1 - cllr(Z, ids, weights / weights.max(), self.signal_to_noise_)
+        check_is_fitted(self)
+        X, variances = self._check_rows(X, reset=False)
+        _, ids = _check_identities(X, y)
+        weights = check_weights(sample_weight, len(X))
+        sample = Sample(X, variances, ids).take(weights > 0)
+        distinct = distinct_rows(sample.X, sample.ids)
+        X, variances, ids = sample.take(distinct)
+        weights = weights[weights > 0][distinct] / weights.max()
+        matcher = Matcher(**self._matcher)
+        return 1 - cllr(matcher, matcher.project(X, variances), ids, weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.input_tags.three_d_array = True
         return tags
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if version == 1 and "means_" in state:  # It matched with the bound's model.
+            matcher = Matcher(
+                state["location_"], state["scalings_"], state["signal_to_noise_"]
+            )
+            gallery = matcher.enrol_means(state["means_"], state["counts_"])
+            state.update(_matcher=matcher._asdict(), _gallery=gallery._asdict())
 
     def _check_parameters(self) -> None:
         check_real(self.far, "far", 0, 1, closed="neither")
@@ -358,17 +381,12 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             raise ValueError("X[..., 1] holds a negative variance.")
         return X[..., 0], X[..., 1]
 
-    def _check_new_rows(self, X: ArrayLike) -> np.ndarray:
+    def _project(self, X: ArrayLike) -> Rows:
         check_is_fitted(self)
-        return self._check_rows(X, reset=False)[0]
-
-    def _project(self, X: np.ndarray) -> np.ndarray:
-        Z = np.empty((len(X), self.rank_))
-        for rows in row_blocks(*X.shape):
-            Z[rows] = (X[rows] - self.location_) @ self.scalings_
-        return Z
+        return Matcher(**self._matcher).project(*self._check_rows(X, reset=False))
 
     def _bound(self, log10_volume_ratio: float, far: ArrayLike | None) -> np.ndarray:
+        self._check_parameters()  # They may have been set since the fit.
         rates = np.asarray(self.far if far is None else far)
         flat = check_numbers(rates.reshape(-1, 1), dtype=np.float64, input_name="far")
         if flat.min() <= 0 or flat.max() >= 1:

@@ -1,25 +1,36 @@
 """An interval for the volume ratio, from refits that each leave out some identities."""
 
-from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from scipy.stats import t as student_t
 from tqdm.auto import tqdm
 
+from sklearn_lld.capacity._gaussian.model import Model, Sample, fit_model
+
 
 def leave_groups_out(
-    refit: Callable[[np.ndarray], float], order: np.ndarray, n: int, verbose: bool
+    sample: Sample,
+    model: Model,
+    covariance_type: str,
+    n_groups: int,
+    rng: np.random.Generator,
+    verbose: bool,
 ) -> np.ndarray:
-    """Call `refit` on the identities in `order` less each of `n` groups of them."""
-    groups = np.array_split(order, min(n, len(order)))
-    resamples = []
-    for group in tqdm(groups, desc="Resampling", disable=not verbose):
-        rest = np.setdiff1d(order, group)
-        try:
-            resamples.append(refit(rest) if len(rest) > 1 else np.inf)
-        except ValueError:  # Too little is left, so the interval has no end.
-            resamples.append(np.inf)
-    return np.array(resamples)
+    """The log10 volume ratio without each of some random groups of identities."""
+    # Dealt in an order that the data set, so that names and row order do not count.
+    means = (model.scatter.means - model.scatter.center) @ model.axes
+    order = rng.permutation(np.argsort(np.vecdot(means, means)))
+    groups = np.array_split(order, min(n_groups, len(order)))
+
+    # Where too little is left for a refit, the interval has no end.
+    resamples = np.full(len(groups), np.inf)
+    for i, group in enumerate(tqdm(groups, desc="Resampling", disable=not verbose)):
+        if len(order) - len(group) > 1:
+            rest = sample.take(~np.isin(sample.ids, group))
+            with suppress(ValueError):
+                resamples[i] = fit_model(rest, covariance_type).volume.log10
+    return resamples
 
 
 def jackknife_margin(resamples: np.ndarray, coverage: float) -> float:

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import eigh
 
-from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.identities import identity_means
 from sklearn_lld.capacity._gaussian.bound import (
     INFINITE,
@@ -19,10 +18,9 @@ from sklearn_lld.capacity._gaussian.scatter import (
     measure_scatter,
     remeasure_along,
 )
+from sklearn_lld.capacity._gaussian.span import NEGLIGIBLE, distinct_columns, find_span
 
 COVARIANCE_TYPES = ("full", "diag", "spherical")
-# A share of a variance below this is rounding error in a covariance matrix.
-NEGLIGIBLE = 1e-12
 # Along an eigenvalue of a correlation matrix below this, the columns nearly cancel.
 FLAT = 1e-2
 
@@ -30,40 +28,71 @@ FLAT = 1e-2
 class Model(NamedTuple):
     """Both covariances, and r axes that make them the identity and a diagonal."""
 
-    scatter: Scatter
+    scatter: Scatter  # of the columns
     within: np.ndarray  # (d, d)
     between: np.ndarray  # (d, d)
     axes: np.ndarray  # (d, r)
     signal: np.ndarray  # (r,), the variance of the centres along each axis
+    spread: np.ndarray  # (r,), that of the identity means
     volume: VolumeRatio
 
 
-def fit_model(
-    X: np.ndarray,
-    variances: np.ndarray | None,
-    ids: np.ndarray,
-    covariance_type: str,
-    used: np.ndarray,
-) -> Model:
-    """Fit the rows X, (n, d), of the identities `used`; `variances` is their noise."""
-    if len(used) <= ids.max():
-        rows = np.isin(ids, used)
-        X, ids = X[rows], np.searchsorted(used, ids[rows])
-        variances = None if variances is None else variances[rows]
+class Sample(NamedTuple):
+    """Rows, their noise variances if known, and their identities."""
+
+    X: np.ndarray  # (n, d)
+    variances: np.ndarray | None  # (n, d)
+    ids: np.ndarray  # (n,), from 0 without gaps
+
+    def take(self, mask: np.ndarray) -> "Sample":
+        """Keep some rows, and number their identities anew."""
+        if mask.all():
+            return self
+        present = np.bincount(self.ids[mask]) > 0
+        variances = None if self.variances is None else self.variances[mask]
+        return Sample(self.X[mask], variances, (present.cumsum() - 1)[self.ids[mask]])
+
+
+def fit_model(sample: Sample, covariance_type: str) -> Model:
+    """Fit covariances of the given form. Stated variances set the size of the noise."""
+    X, variances, ids = sample
+    wide = len(X) < X.shape[1]
     with np.errstate(over="ignore", invalid="ignore"):
-        scatter = measure_scatter(X, ids)
+        scatter = measure_scatter(X, ids, diagonal=wide or covariance_type != "full")
     if not np.isfinite(scatter.within + scatter.between).all():
         raise ValueError("X is too large to square in float64; rescale it.")
     noise = None if variances is None else identity_means(variances, ids).mean(axis=0)
     if covariance_type == "full":
-        return _fit_full(X, ids, scatter, noise)
-    return _fit_axis_aligned(scatter, noise, spherical=covariance_type == "spherical")
+        return (_fit_wide if wide else _fit_full)(X, ids, scatter, noise)
+    return _fit_axis_aligned(X, scatter, noise, covariance_type == "spherical")
+
+
+def _fit_wide(
+    X: np.ndarray, ids: np.ndarray, scatter: Scatter, noise: np.ndarray | None
+) -> Model:
+    """Fit the coordinates of X in the span of its rows, and map the result back."""
+    basis, _, within = find_span(X, ids, scatter)
+    _check_enough_rows(basis.shape[1], scatter.within_dof)
+    centered = X - scatter.center
+    Z = centered @ basis
+    if noise is not None:
+        noise, observed = noise @ basis**2, scatter.within @ basis**2
+        varies = observed > NEGLIGIBLE * noise
+        noise[varies] *= np.diag(within)[varies] / observed[varies]
+    model = _fit_full(Z, ids, measure_scatter(Z, ids, diagonal=False), noise)
+    back = np.linalg.lstsq(Z, centered)[0]
+    return model._replace(
+        scatter=scatter,
+        within=back.T @ model.within @ back,
+        between=back.T @ model.between @ back,
+        axes=basis @ model.axes,
+    )
 
 
 def _fit_full(
     X: np.ndarray, ids: np.ndarray, scatter: Scatter, noise: np.ndarray | None
 ) -> Model:
-    basis, between, observed = _span(X, ids, scatter)
+    basis, between, observed = find_span(X, ids, scatter)
     _check_enough_rows(basis.shape[1], scatter.within_dof)
     share = scatter.noise_share
     covariance, within = scatter.within, observed
@@ -88,32 +117,31 @@ def _fit_full(
         axes, inverse = axes @ turn, inverse @ turn
 
     # Clipping `signal` first would count sampling error as capacity.
-    volume = full_volume_ratio(
-        np.maximum(signal + share, 0), share, scatter.between_dof, scatter.within_dof
-    )
+    spread = np.maximum(signal + share, 0)
+    volume = full_volume_ratio(spread, share, scatter.between_dof, scatter.within_dof)
     signal = np.maximum(signal, 0)
     loadings = inverse * np.sqrt(signal)
     return Model(
-        scatter,
+        scatter.by_column(),
         covariance,
         loadings @ loadings.T,
         basis @ axes,
         signal,
+        spread,
         INFINITE if noiseless else volume,
     )
 
 
 def _fit_axis_aligned(
-    scatter: Scatter, noise: np.ndarray | None, spherical: bool
+    X: np.ndarray, scatter: Scatter, noise: np.ndarray | None, spherical: bool
 ) -> Model:
-    kept = _distinct_columns(scatter)
+    kept = distinct_columns(X, scatter)
     share, dof = scatter.noise_share, float(scatter.within_dof)
     if noise is None:
         _check_enough_rows(1, scatter.within_dof)
-    observed = np.diag(scatter.within)
-    within = observed if noise is None else noise
+    within = scatter.within if noise is None else noise
     # Without repeated rows, only the stated variances tell the noise of the means.
-    between = np.diag(scatter.between) - share * (observed if dof else within)
+    between = scatter.between - share * (scatter.within if dof else within)
     within, between = within[kept], between[kept]
     pooled = len(kept) if spherical else 1
     if spherical:
@@ -122,21 +150,24 @@ def _fit_axis_aligned(
     floor = NEGLIGIBLE * (np.abs(between) + within)
     noiseless = (within <= floor).any()
     within = np.maximum(within, floor)
+    spread = np.maximum(between / within + share, 0)
     volume = axis_volume_ratio(
-        np.maximum(between / within + share, 0),
+        spread,
         share,
         pooled * scatter.between_dof,
         pooled * dof if noise is None else np.inf,
         pooled,
     )
     between = np.maximum(between, 0)
-    columns = np.eye(len(scatter.center))[:, kept]
+    axes = np.zeros((X.shape[1], len(kept)))
+    axes[kept, np.arange(len(kept))] = within**-0.5
     return Model(
         scatter,
-        np.diag(columns @ within),
-        np.diag(columns @ between),
-        columns / np.sqrt(within),
+        np.diag(np.bincount(kept, within, X.shape[1])),
+        np.diag(np.bincount(kept, between, X.shape[1])),
+        axes,
         between / within,
+        spread,
         INFINITE if noiseless else volume,
     )
 
@@ -170,62 +201,3 @@ def _stretch_to(noise: np.ndarray, scatter: Scatter) -> tuple[np.ndarray, np.nda
     stretch = np.zeros_like(scatter.within)
     stretch[block] = deviation[:, None] * directions @ turned @ directions.T / deviation
     return stretch, np.where(varies, 0, noise)
-
-
-def _varying_columns(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
-    """Indices and root mean squares of the columns that hold more than rounding."""
-    variance = np.maximum(np.diag(scatter.between + scatter.within), 0)
-    size = np.hypot(np.sqrt(variance), scatter.center)
-    # Sums lose a few bits. The second term catches what PCA leaves beyond the rank.
-    rounding = 16 * np.finfo(np.float64).eps * (size + np.sqrt(variance.max()))
-    kept = np.flatnonzero(np.sqrt(variance) > rounding)
-    if not len(kept):
-        raise ValueError("Every column of X is constant.")
-    return kept, size[kept]
-
-
-def _distinct_columns(scatter: Scatter) -> np.ndarray:
-    """Indices of the varying columns that do not repeat an earlier one."""
-    kept, _ = _varying_columns(scatter)
-    total = (scatter.between + scatter.within)[np.ix_(kept, kept)]
-    deviation = np.sqrt(np.diag(total))
-    repeats = np.abs(total) > (1 - NEGLIGIBLE) * np.outer(deviation, deviation)
-    return kept[~np.triu(repeats, 1).any(axis=0)]
-
-
-def _span(
-    X: np.ndarray, ids: np.ndarray, scatter: Scatter
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A basis, (d, r), of the directions in which X varies by more than its rounding.
-
-    Also the between and within covariance on that basis, both (r, r).
-    """
-    kept, size = _varying_columns(scatter)
-    basis = np.eye(X.shape[1])[:, kept] / size
-    between, within = (
-        matrix[np.ix_(kept, kept)] / np.outer(size, size)
-        for matrix in (scatter.between, scatter.within)
-    )
-    total = between + within
-    tolerance = _precision(X) ** 2
-    # Unless some direction is near the rounding of X or of the sums, all are kept.
-    margin = np.diag(1e-9 * np.diag(total) + tolerance)
-    if lapack.dpotrf(within - margin)[1] == 0:
-        return basis, between, within
-
-    basis = basis @ eigh(total)[1]
-    between, within = remeasure_along(basis, X, ids, scatter)
-    _, pivots, rank, _ = lapack.dpstrf(between + within, tol=tolerance)
-    kept = pivots[:rank] - 1
-    return basis[:, kept], between[np.ix_(kept, kept)], within[np.ix_(kept, kept)]
-
-
-def _precision(X: np.ndarray) -> float:
-    """Relative rounding error of X, judged by its values: a list has no dtype."""
-    with np.errstate(over="ignore"):
-        single = X.dtype == np.float32 or all(
-            np.array_equal(X[rows], X[rows].astype(np.float32))
-            for rows in row_blocks(*X.shape)
-        )
-    # Both leave room for the arithmetic that made X: single precision has little.
-    return 3e-7 if single else 1e-14

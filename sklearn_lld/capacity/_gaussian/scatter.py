@@ -8,13 +8,13 @@ from sklearn_lld._utils.identities import add_by_identity, cache_blocks
 
 
 class Scatter(NamedTuple):
-    """Second moments of rows that belong to identities."""
+    """Second moments of rows that belong to identities: (d, d), or diagonals (d,)."""
 
     means: np.ndarray  # (n_identities, d)
     counts: np.ndarray  # (n_identities,)
     center: np.ndarray  # (d,), the mean of the means
-    between: np.ndarray  # (d, d), the covariance of the means
-    within: np.ndarray  # (d, d), the pooled covariance about the means
+    between: np.ndarray  # the covariance of the means
+    within: np.ndarray  # the pooled covariance about the means
 
     @property
     def between_dof(self) -> int:
@@ -29,8 +29,19 @@ class Scatter(NamedTuple):
         """The multiple of the within covariance that is part of `between`."""
         return float(np.mean(1 / self.counts))
 
+    def by_column(self) -> "Scatter":
+        """Keep only the diagonals."""
+        if self.within.ndim == 1:
+            return self
+        return self._replace(between=np.diag(self.between), within=np.diag(self.within))
 
-def measure_scatter(X: np.ndarray, ids: np.ndarray) -> Scatter:
+
+def sum_of_squares(rows: np.ndarray, diagonal: bool) -> np.ndarray:
+    """``rows.T @ rows``, or only its diagonal."""
+    return np.einsum("ij,ij->j", rows, rows) if diagonal else rows.T @ rows
+
+
+def measure_scatter(X: np.ndarray, ids: np.ndarray, diagonal: bool) -> Scatter:
     """Measure rows X, (n, d), in one pass; `ids`, (n,), runs from 0 without gaps."""
     counts = np.bincount(ids)
     order = np.argsort(ids)
@@ -38,29 +49,23 @@ def measure_scatter(X: np.ndarray, ids: np.ndarray) -> Scatter:
     # a constant column exactly zero.
     origin = X[0].astype(np.float64)
     means = np.zeros((len(counts), X.shape[1]))
-    within = np.zeros((X.shape[1], X.shape[1]))
+    within = sum_of_squares(means[:0], diagonal)
     for rows in cache_blocks(X):
         block = X[order[rows]].astype(np.float64, copy=False)
         block -= origin
-        within += block.T @ block
+        within += sum_of_squares(block, diagonal)
         add_by_identity(means, block, ids[order[rows]])
 
     means /= counts[:, None]
     center = means.mean(axis=0)
     between = np.zeros_like(within)
     for rows in cache_blocks(means):
-        block = means[rows] * np.sqrt(counts[rows, None])
-        within -= block.T @ block
-        block = means[rows] - center
-        between += block.T @ block
+        within -= sum_of_squares(means[rows] * np.sqrt(counts[rows, None]), diagonal)
+        between += sum_of_squares(means[rows] - center, diagonal)
     means += origin
-    return Scatter(
-        means,
-        counts,
-        center + origin,
-        between / (len(counts) - 1),
-        within / max(len(X) - len(counts), 1),
-    )
+    between /= len(counts) - 1
+    within /= max(len(X) - len(counts), 1)
+    return Scatter(means, counts, center + origin, between, within)
 
 
 def remeasure_along(

@@ -1,11 +1,14 @@
 """The bound against the closed form, the paper, and what must not move it."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import chi2, ortho_group
+from sklearn.decomposition import PCA
 
 from sklearn_lld import GaussianCapacityEstimator
 from sklearn_lld.datasets import make_identities
@@ -144,8 +147,91 @@ def test_nearly_singular_faces(load_npz):
     X, y = faces["X"], faces["identity"]
     plain = fit(X, y).log10_capacity_
     assert 15 < plain < 25
-    mixed = X @ np.random.default_rng(0).standard_normal((128, 160))
-    assert fit(mixed, y).log10_capacity_ == pytest.approx(plain, abs=1e-4)
+    rng = np.random.default_rng(0)
+    bfloat16 = ((X.view(np.uint32) + 2**15) >> 16 << 16).view(np.float32)
+    # A map can move one direction, worth 0.1, across the line below which none count.
+    for stored in (X.astype(np.float16), bfloat16, X @ rng.standard_normal((128, 160))):
+        assert fit(stored, y).log10_capacity_ == pytest.approx(plain, abs=0.15)
+
+    reduced = PCA(64, random_state=0).fit_transform(X)
+    mixed = reduced @ rng.standard_normal((64, 160))
+    expected = fit(reduced, y).log10_capacity_
+    assert fit(mixed, y).log10_capacity_ == pytest.approx(expected, abs=1e-4)
+
+
+def test_half_precision_adds_no_dimensions(people):
+    mixed = people.data @ np.random.default_rng(0).standard_normal((8, 40))
+    model = fit(mixed.astype(np.float16), people.target)
+    assert model.rank_ == 8
+    expected = fit(people.data, people.target).log10_capacity(1e-6)
+    assert model.log10_capacity(1e-6) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag"])
+@pytest.mark.parametrize(("start", "unit"), [(1.7e18, 3e16), (0, 1e30), (0, 1e-8)])
+def test_the_unit_of_one_column_changes_nothing(people, covariance_type, start, unit):
+    times = np.random.default_rng(0).random(len(people.data))
+    plain, model = (
+        fit(np.c_[people.data, column], people.target, covariance_type=covariance_type)
+        for column in (times, start + unit * times)
+    )
+    assert model.rank_ == 9
+    assert model.log10_capacity_ == pytest.approx(plain.log10_capacity_, abs=1e-6)
+
+
+@pytest.mark.parametrize("copy", [np.copy, np.float32])
+def test_copied_rows_count_once(people, copy):
+    X, y = people.data, people.target
+    copied = np.r_[X, copy(X[::2]), X[[7] * 100]], np.r_[y, y[::2], y[[7] * 100]]
+    plain, model = fit(X, y), fit(*copied)
+    assert model.log10_capacity_ == pytest.approx(plain.log10_capacity_, abs=0.005)
+    assert model.score(*copied) == pytest.approx(plain.score(X, y), abs=0.001)
+
+
+def test_dirty_rows_are_named(people):
+    X, y = people.data, people.target
+    marked = np.arange(len(X))[:, None] % 50 == 3
+    for rows, ids, message in [
+        (np.where(marked, 1e20, X), y, "beyond all others in rows 3, 53"),
+        (np.where(marked, 0, X), y, "only zeros in rows 3, 53"),
+        (X, np.where(y < 100, -1, y), "identity -1"),
+        (np.packbits(np.tile(X, 4) > 0, axis=1), y, 'metric="hamming"'),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fit(rows, ids)
+
+
+def test_one_large_identity_is_no_dirt():
+    people = make_identities(300, np.r_[1200, [4] * 299], 8, random_state=0)
+    model = fit(people.data, people.target)
+    assert model.log10_capacity_ == pytest.approx(truth(people), abs=0.1)
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_wide_rows_give_the_answer_of_their_span(people, stated):
+    mixing = np.random.default_rng(0).standard_normal((8, 1000))
+    X, y = people.data[:300], people.target[:300]
+    plain, wide = fit(X, y), X @ mixing
+    within = mixing.T @ plain.within_covariance_ @ mixing
+    model = fit(with_variances(wide, np.diag(within)) if stated else wide, y)
+    assert model.log10_capacity_ == pytest.approx(plain.log10_capacity_)
+    assert_allclose(model.within_covariance_, within, atol=1e-9)
+    assert_allclose(
+        model.between_covariance_,
+        mixing.T @ plain.between_covariance_ @ mixing,
+        atol=1e-9,
+    )
+    assert model.score(wide, y) == pytest.approx(plain.score(X, y), abs=0.02)
+
+
+def test_wide_rows_are_refused_without_a_square_matrix():
+    people = make_identities(20, 3, 4000, random_state=0)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="Too few rows"):
+        fit(people.data, people.target)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4000**2 * 8 / 4
 
 
 def test_too_few_rows_are_refused():

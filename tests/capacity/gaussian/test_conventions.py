@@ -152,6 +152,14 @@ def test_bad_parameters_are_named(name, value):
         GaussianCapacityEstimator(**{name: value}).fit(X, Y)
 
 
+@pytest.mark.parametrize("method", ["log10_capacity", "log10_capacity_interval"])
+@pytest.mark.parametrize("name", ["far", "population_fraction"])
+def test_parameters_set_after_the_fit_are_checked(method, name):
+    model = GaussianCapacityEstimator(n_resamples=2).fit(X, Y).set_params(**{name: 99})
+    with pytest.raises(ValueError, match=name):
+        getattr(model, method)()
+
+
 def test_bad_requests_are_explained():
     with pytest.raises(NotFittedError):
         GaussianCapacityEstimator().log10_capacity()
