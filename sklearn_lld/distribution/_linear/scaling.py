@@ -45,10 +45,6 @@ def column_units(X: Any, y: np.ndarray, counts: np.ndarray, centre: bool) -> np.
         _evidence(*_spectrum(X, units, weights, targets), np.sum(targets**2, axis=0), n)
         for units in (as_given, standardised)
     )
-    import os
-
-    if os.environ.get("DBG"):
-        print(f"  ratio {ratio:.3g} given-standard {given - standard:.1f}", end=" ")
     # The further the spreads differ, the likelier they are to be units.
     return as_given if given - standard > 2 * np.log(ratio / 20) else standardised
 
