@@ -89,7 +89,11 @@ def _in_use(
     rest, and stay.
     """
     total = between + (1 - scatter.noise_share) * within
-    faint = np.diag(total) < FAINT * (scatter.by_column().within @ basis**2)
+    # Redundant columns share out the same noise, so they must not lower the line.
+    redundancy = basis.any(axis=1).sum() / basis.shape[1]
+    faint = np.diag(total) < FAINT * redundancy * (
+        scatter.by_column().within @ basis**2
+    )
     order = np.ix_(*[np.argsort(faint, kind="stable")] * 2)
     (outer, failed), (inner, singular) = (
         lapack.dpotrf(matrix[order]) for matrix in (total, within)
