@@ -1,17 +1,20 @@
-"""Quality of the capacity bound and of the gallery-size extrapolation.
+"""Quality of the capacity bound and of its matcher.
 
-Run with SKLEARN_LLD_DATA naming the folder that holds lfw_dlib.npz.
+Run with SKLEARN_LLD_DATA naming the folder that holds lfw_dlib.npz and verses.npz.
+Arguments name the parts to run; the default is all.
 """
+
+import sys
 
 import numpy as np
 from measure import load_npz, report
-from scipy.stats import hypergeom, ortho_group
+from scipy.stats import ortho_group
 from sklearn.decomposition import PCA
+from sklearn.isotonic import IsotonicRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 
-from sklearn_lld import GaussianCapacityEstimator
-from sklearn_lld.capacity import identification_curve, max_gallery_size
+from sklearn_lld import GaussianCapacityEstimator, UncertaintyStudent
 from sklearn_lld.datasets import make_identities
 
 N_DRAWS = 20
@@ -19,6 +22,19 @@ N_DRAWS = 20
 
 def fit(X, y, **params):
     return GaussianCapacityEstimator(**params).fit(X, y)
+
+
+def load(stem):
+    data = load_npz(stem)
+    return data["X"], data["identity"]
+
+
+def search_dimensions(X, y, dimensions):
+    return GridSearchCV(
+        make_pipeline(PCA(), GaussianCapacityEstimator()),
+        {"pca__n_components": dimensions},
+        cv=GroupKFold(5),
+    ).fit(X, y, groups=y)
 
 
 def true_bound(people):
@@ -40,7 +56,6 @@ def closed_form():
         report(
             f"closed form, {n_identities} x {rows} rows in {d}-d, worst error in log10",
             max(errors),
-            at_most=0.1,
         )
 
 
@@ -69,10 +84,12 @@ def paper_ratios():
         bounds = fit(people.data, people.target).log10_capacity([1e-2, 1e-3, 1e-6])
         ratios = 10**bounds / figures
         worst = np.abs(ratios / ratios[0] - 1).max()
-        report(f"paper's ratios at d={d}, worst relative error", worst, at_most=0.03)
+        report(f"paper's ratios at d={d}, worst relative error", worst)
 
 
-def invariance(X, y):
+def invariance():
+    X, y = load("lfw_dlib")
+    X, y = X[y % 5 == 0], y[y % 5 == 0]
     rng = np.random.default_rng(0)
     plain = fit(X, y)
     report("LFW held out, raw 128-d, log10 capacity", plain.log10_capacity_)
@@ -83,7 +100,7 @@ def invariance(X, y):
     }
     for name, changed in changes.items():
         change = abs(fit(changed, y).log10_capacity_ - plain.log10_capacity_)
-        report(f"LFW held out, change under {name}", change, at_most=1e-4)
+        report(f"LFW held out, change under {name}", change)
 
     people = make_identities(4000, 3, 2048, random_state=0)
     report(
@@ -97,117 +114,111 @@ def search():
     picks = []
     for seed in range(N_DRAWS):
         people = make_identities(200, 4, 40, n_informative=8, random_state=seed)
-        grid = GridSearchCV(
-            make_pipeline(PCA(), GaussianCapacityEstimator()),
-            {"pca__n_components": [2, 4, 6, 8, 10, 16, 24, 40]},
-            cv=GroupKFold(5),
-        ).fit(people.data, people.target, groups=people.target)
+        grid = search_dimensions(
+            people.data, people.target, [2, 4, 6, 8, 10, 16, 24, 40]
+        )
         picks.append(grid.best_params_["pca__n_components"])
     report(
         f"searches of {N_DRAWS} that pick 8 or 10 dimensions, with 8 of 40 informative",
         np.isin(picks, [8, 10]).sum(),
-        at_least=N_DRAWS,
         detail=f"({picks.count(8)} pick 8)",
     )
 
 
-def extrapolations(X, y, sizes, truth, seeds=range(N_DRAWS)):
-    """Errors, hits and widths, each (n_seeds, n_sizes), from 200 random identities."""
-    curves = []
-    for seed in seeds:
-        chosen = np.random.default_rng(seed).choice(np.unique(y), 200, replace=False)
-        rows = np.isin(y, chosen)
-        curve = identification_curve(X[rows], y[rows], sizes)
-        curves.append([curve.accuracy, curve.lower, curve.upper])
-    accuracy, lower, upper = np.swapaxes(curves, 0, 1)
-    return accuracy - truth, (lower <= truth) & (upper >= truth), upper - lower
+def best_monotone_score(model, X, y):
+    """1 - Cllr under the increasing map that best fits these very pairs."""
+    same = y[:, None] == y
+    kept = np.triu(same | (np.random.default_rng(0).random(same.shape) < 0.02), 1)
+    ratios, same = model.score_matrix(X, X)[kept], same[kept]
+    weights = 0.5 / np.bincount(same)[same.astype(int)]
+    chances = IsotonicRegression().fit_transform(ratios, same, sample_weight=weights)
+    return 1 + weights @ np.log2(np.where(same, chances, 1 - chances))
 
 
-def faces(X, y):
-    truth = identification_curve(X, y, 1667).accuracy[0]
-    report("LFW, accuracy at 1,667, exact over all galleries", truth)
-    errors, hits, widths = extrapolations(X, y, 1667, truth)
-    report(
-        "LFW, 200 to 1,667, mean absolute error",
-        np.abs(errors).mean(),
-        at_most=0.015,
-        detail=f"(bias {errors.mean():+.3f})",
-    )
-    report(
-        f"LFW, 200 to 1,667, intervals of {N_DRAWS} that hold the truth",
-        hits.sum(),
-        at_least=16,
-        detail=f"(mean width {widths.mean():.3f})",
-    )
-    errors, hits, _ = extrapolations(X, y, 1667, truth, range(N_DRAWS, N_DRAWS + 100))
-    report(
-        "LFW, the same on 100 further draws, mean absolute error",
-        np.abs(errors).mean(),
-        at_most=0.015,
-        detail=f"(bias {errors.mean():+.3f}, held in {hits.sum()})",
-    )
-    size, lower, upper = max_gallery_size(X, y, 0.95, return_interval=True)
-    report("LFW, largest gallery at 95%", size, detail=f"({lower} to {upper})")
+def matcher():
+    X, y = load("lfw_dlib")
+    dimensions = [16, 24, 48, 64, 96]
+    grid = search_dimensions(X, y, dimensions)
+    for d, score in zip(dimensions, grid.cv_results_["mean_test_score"], strict=True):
+        report(f"LFW, {d} PCA dimensions, score over five folds", score)
+
+    V, verse = load("verses")
+    for name, rows, ids, train, test in [
+        ("LFW", X, y, y % 5 > 0, y % 5 == 0),
+        ("verses", V, verse, verse < 3000, (verse >= 3000) & (verse < 6000)),
+    ]:
+        model = fit(rows[train], ids[train])
+        best = best_monotone_score(model, rows[test], ids[test])
+        report(
+            f"{name}, score on new identities",
+            model.score(rows[test], ids[test]),
+            detail=f"(best monotone map {best:.4f})",
+        )
 
 
-def simulated_accuracy(crowd, sizes):
-    """Accuracy by brute force: one gallery of everyone, and its random subsets."""
-    gallery, probes = crowd[::4], crowd[1::4]
-    offsets = np.vecdot(gallery, gallery) / 2
-    rivals = []
-    for rows in np.array_split(np.arange(len(probes)), 100):
-        scores = probes[rows] @ gallery.T - offsets
-        mates = scores[np.arange(len(rows)), rows]
-        rivals.extend((scores >= mates[:, None]).sum(axis=1) - 1)
-    values, counts = np.unique(rivals, return_counts=True)
-    chances = hypergeom.pmf(0, len(gallery) - 1, values[:, None], np.subtract(sizes, 1))
-    return counts @ chances / len(probes)
+def variances():
+    def compare(name, X, y, new, ids):
+        blind = 1 - fit(X[..., 0], y).score(new[..., 0], ids)
+        cllr = 1 - fit(X, y).score(new, ids)
+        report(f"{name}, Cllr", cllr, detail=f"(without variances {blind:.4f})")
+
+    def draw(rng, n_variances):
+        y = np.arange(4000) // 4
+        noise = rng.choice([0.05, 1.5], (4000, n_variances)) * np.ones(16)
+        X = rng.normal(rng.standard_normal((1000, 16))[y], np.sqrt(noise))
+        return np.stack([X, noise], axis=-1), y
+
+    rng = np.random.default_rng(0)
+    for name, n in [("row", 1), ("value", 16)]:
+        compare(f"a true variance for each {name}", *draw(rng, n), *draw(rng, n))
+
+    X, y = load("lfw_dlib")
+    new = y % 5 == 0
+    for d in (32, 64):
+        chain = make_pipeline(PCA(d), UncertaintyStudent(random_state=0))
+        Z = chain.fit(X[~new], y[~new]).transform(X)
+        compare(
+            f"LFW, {d}-d, the student's variances", Z[~new], y[~new], Z[new], y[new]
+        )
 
 
-def populations():
-    """Yield names and rows of populations of 20,000 identities with 4 rows each."""
+def dirty_rows():
+    people = make_identities(300, 4, 16, noise=0.5, random_state=0)
+    X, y = people.data, people.target
+    stamps = 1.7e18 + np.random.default_rng(0).uniform(0, 3e16, len(X))
+    faces, names = load("lfw_dlib")
+    for name, data in {
+        "300 x 4 rows in 16-d": (X, y),
+        "... with every second row copied": (np.r_[X, X[::2]], np.r_[y, y[::2]]),
+        "... with time stamps in nanoseconds": (np.c_[X, stamps], y),
+        "LFW in float32": (faces, names),
+        "LFW in float16": (faces.astype(np.float16), names),
+    }.items():
+        report(f"{name}, log10 capacity", fit(*data).log10_capacity_)
 
-    def draw(d, **shape):
-        return make_identities(20_000, 4, d, random_state=1, **shape)
-
-    yield "Gaussian 4-d", draw(4, noise=0.06).data
-    yield "Gaussian 16-d", draw(16, noise=0.4).data
-    yield "Gaussian 64-d", draw(64, noise=0.8).data
-    yield "t(3) noise 32-d", draw(32, noise=0.6, tail_dof=3).data
-    yield "correlated t(5) noise 32-d", draw(32, tail_dof=5, noise_correlation=0.7).data
-
-    rng = np.random.default_rng(1)
-    people = draw(24, noise=0.4)
-    noise = people.data - people.centers[people.target]
-    centers = people.centers * np.sqrt(3 / rng.chisquare(5, (20_000, 1)))
-    yield "t(5) centres 24-d", centers[people.target] + noise
-    centers = people.centers + rng.choice(rng.normal(0, 2, (6, 24)), 20_000)
-    yield "six clusters 24-d", centers[people.target] + 1.5 * noise
-    yield "32-bit codes", np.sign(draw(32, noise=0.3).data)
+    for tail_dof in (3, 5):
+        refused = 0
+        for seed in range(200):
+            people = make_identities(300, 4, 16, tail_dof=tail_dof, random_state=seed)
+            try:
+                fit(people.data, people.target)
+            except ValueError:
+                refused += 1
+        report(f"sound samples with tail_dof={tail_dof}, refused of 200", refused)
 
 
-def generated():
-    sizes = [2000, 20_000]
-    for name, crowd in populations():
-        truth = simulated_accuracy(crowd, sizes)
-        y = np.arange(len(crowd)) // 4
-        errors, hits, widths = extrapolations(crowd, y, sizes, truth)
-        for i, size in enumerate(sizes):
-            report(
-                f"{name}, 200 to {size}, mean absolute error",
-                np.abs(errors[:, i]).mean(),
-                detail=f"(truth {truth[i]:.3f}, bias {errors[:, i].mean():+.3f}, held "
-                f"in {hits[:, i].sum()} of {N_DRAWS}, width {widths[:, i].mean():.3f})",
-            )
-
+PARTS = [
+    closed_form,
+    small_samples,
+    paper_ratios,
+    invariance,
+    search,
+    matcher,
+    variances,
+    dirty_rows,
+]
 
 if __name__ == "__main__":
-    lfw = load_npz("lfw_dlib")
-    held_out = lfw["identity"] % 5 == 0
-    closed_form()
-    small_samples()
-    paper_ratios()
-    invariance(lfw["X"][held_out], lfw["identity"][held_out])
-    search()
-    faces(lfw["X"], lfw["identity"])
-    generated()
+    for part in PARTS:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

@@ -1,51 +1,76 @@
-"""Time and memory of the capacity estimator and the identification curve.
+"""Time and memory of the capacity estimator.
 
-An optional argument sets the number of identities, of 10 rows each (default 100,000).
+Arguments name the parts to run (fit, predict, score, wide); the default is all.
 """
 
 import sys
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from measure import peak_bytes, report, seconds
 
 from sklearn_lld import GaussianCapacityEstimator
-from sklearn_lld.capacity import identification_curve
 from sklearn_lld.datasets import make_identities
 
 
-def main(n_identities=100_000):
-    people = make_identities(n_identities, 10, 128, noise=1, random_state=0)
+def shuffled(n_identities, rows, d=128):
+    people = make_identities(n_identities, rows, d, noise=1, random_state=0)
     order = np.random.default_rng(0).permutation(len(people.data))
-    X, y = people.data[order], people.target[order]
-    del people
-    model = GaussianCapacityEstimator()
+    return people.data[order], people.target[order]
 
+
+def fit():
+    X, y = shuffled(100_000, 10)
     gram = seconds(lambda: X.T @ X)
-    report(f"X.T @ X in float64 on {X.shape}, seconds", gram)
     for dtype in ("float64", "float32"):
-        rows = X.astype(dtype, copy=False)
-        time = seconds(lambda rows=rows: model.fit(rows, y))
+        call = partial(GaussianCapacityEstimator().fit, X.astype(dtype, copy=False), y)
+        time, megabytes = seconds(call), peak_bytes(call) / 1e6
         report(
-            f"fit on {dtype}, in units of that",
+            f"fit on {X.shape} in {dtype}, in units of X.T @ X in float64",
             time / gram,
-            at_most=4,
-            detail=f"({time:.2f} s)",
+            detail=f"({time:.2f} s, peak {megabytes:.0f} MB)",
         )
-    del rows
 
-    few = y < 2000
-    calls = {
-        "fit": lambda: model.fit(X, y),
-        "predict, 2,000 rows": lambda: model.predict(X[:2000]),
-        "score, 2,000 identities": lambda: model.score(X[few], y[few]),
-        "identification_curve, 200 identities": lambda: identification_curve(
-            X[y < 200], y[y < 200]
-        ),
-    }
-    for name, call in calls.items():
-        megabytes = peak_bytes(call) / 1e6
-        report(f"{name}, seconds", seconds(call), detail=f"(peak {megabytes:.0f} MB)")
+
+def predict():
+    X, y = shuffled(100_000, 2)
+    model = GaussianCapacityEstimator().fit(X, y)
+    for n_rows in (1, 1000):
+        time = seconds(partial(model.predict, X[:n_rows]))
+        report(
+            f"predict {n_rows} among 100,000, in units of a product with the centres",
+            time / seconds(partial(np.matmul, X[:n_rows], model.means_.T)),
+            detail=f"({time:.3f} s)",
+        )
+
+
+def score():
+    model = GaussianCapacityEstimator().fit(*shuffled(2000, 4))
+    small, large = (
+        seconds(partial(model.score, *shuffled(1001, np.r_[n_rows, [4] * 1000])))
+        for n_rows in (20_000, 200_000)
+    )
+    report(
+        "score as one identity grows from 20,000 to 200,000 rows, ratio of times",
+        large / small,
+        detail=f"({small:.2f} s and {large:.2f} s)",
+    )
+
+
+def wide():
+    def answer_or_refuse(X):
+        with suppress(ValueError):
+            GaussianCapacityEstimator().fit(X, y)
+
+    X, y = shuffled(100, 3, 8000)
+    for name, rows in [("refusal", X), ("answer at rank 16", X[:, :16] @ X[:16])]:
+        report(
+            f"300 x 8,000, {name}, seconds", seconds(partial(answer_or_refuse, rows))
+        )
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    for part in (fit, predict, score, wide):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

@@ -28,7 +28,7 @@ if path.is_file():
 else:
     source = "generated embeddings (SKLEARN_LLD_DATA holds no lfw_dlib.npz)"
     people = make_identities(
-        1000, 4, 64, n_informative=32, noise=0.5, tail_dof=6, random_state=0
+        1000, 4, 64, n_informative=32, noise=0.6, tail_dof=6, random_state=0
     )
     embeddings, numbers = people.data, people.target
 names = np.array([f"person {number}" for number in numbers])
@@ -67,12 +67,12 @@ for far in (1e-2, 1e-3, 1e-6):
 # %%
 # The gallery size
 # ----------------
-# Enrol one row of each person, and search with another. Up to the number of people in
-# the data the accuracy is measured; beyond, it is extrapolated.
-from sklearn_lld.capacity import identification_curve, max_gallery_size
+# Enrol one row of each person, and search with another, in the same 32 dimensions. Up
+# to the number of people in the data the accuracy is measured; beyond, extrapolated.
+from sklearn_lld.capacity import max_gallery_size
 
-size, lower, upper = max_gallery_size(embeddings, names, 0.9, return_interval=True)
-print(f"The paper's bound at far=0.001: {chain[-1].capacity_:.1e} identities")
+projected = chain[0].transform(embeddings)
+size, lower, upper = max_gallery_size(projected, names, 0.9, return_interval=True)
 print(f"Largest gallery with 90% rank-1 accuracy: {size:,} ({lower:,} to {upper:,})")
 print(
     "The bound packs equal Gaussian ellipsoids with no gaps, at the best places.\n"
@@ -90,14 +90,24 @@ print(
 # - Its ``far`` is the share of an identity's rows outside its own ellipsoid, not a
 #   measured rate of impostors.
 # - Every added dimension multiplies it, so compare bounds only at one dimension.
+#
+# The fitted model is also a matcher. Its log ratio for two rows is above 0 where they
+# more likely show one person than two.
 import matplotlib.pyplot as plt
 
-from sklearn_lld.plotting import CapacityDisplay, IdentificationCurveDisplay
+from sklearn_lld.plotting import CapacityDisplay
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 CapacityDisplay.from_estimator(chain, ax=left)
 left.set_title("The packing bound")
-curve = identification_curve(embeddings, names)
-IdentificationCurveDisplay.from_predictions(curve, ax=right)
-right.set_title("What a search achieves")
+
+rows = chain[:-1].transform(embeddings[test])
+pairs = np.triu_indices(len(rows), 1)
+ratios = chain[-1].score_matrix(rows, rows)[pairs]
+same = (names[test, None] == names[test])[pairs]
+bins = np.histogram_bin_edges(ratios, 60)
+for label, kind in [("Two people", ~same), ("One person", same)]:
+    right.hist(ratios[kind], bins, density=True, alpha=0.6, label=label)
+right.set(title="The matcher, on new people", xlabel="Log ratio", ylabel="Density")
+right.legend()
 plt.show()
