@@ -1,4 +1,4 @@
-"""Rank-1 accuracy against the size of the gallery."""
+"""Identification accuracy against the size of the gallery."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -11,7 +11,7 @@ from sklearn_lld.plotting._axes import add_band, add_to_legend, get_axes
 
 
 class IdentificationCurveDisplay:
-    """Plot of rank-1 accuracy against gallery size, with its band.
+    """Plot of identification accuracy against gallery size, with its band.
 
     The curve is solid where it is measured and dashed where it is extrapolated.
     Usually made by :meth:`from_predictions`.
@@ -21,11 +21,17 @@ class IdentificationCurveDisplay:
     gallery_sizes : ndarray of shape (n_sizes,)
         Numbers of identities.
     accuracy : ndarray of shape (n_sizes,)
-        Rank-1 accuracy at each.
+        Accuracy at each.
     lower, upper : ndarray of shape (n_sizes,)
         Ends of the band.
     n_identities : int
         Size of the sample.
+    thresholds : ndarray of shape (n_sizes,), default=None
+        The threshold at each size. It is kept, but not drawn.
+    fpir : float, default=None
+        The share of strangers let in, for the axis label.
+    rank : int, default=1
+        The rank that counts as right, for the axis label.
     name : str, default=None
         Name of the curve in the legend.
 
@@ -62,6 +68,9 @@ class IdentificationCurveDisplay:
         lower: ArrayLike,
         upper: ArrayLike,
         n_identities: int,
+        thresholds: ArrayLike | None = None,
+        fpir: float | None = None,
+        rank: int = 1,
         name: str | None = None,
     ) -> None:
         self.gallery_sizes = gallery_sizes
@@ -69,6 +78,9 @@ class IdentificationCurveDisplay:
         self.lower = lower
         self.upper = upper
         self.n_identities = n_identities
+        self.thresholds = thresholds
+        self.fpir = fpir
+        self.rank = rank
         self.name = name
 
     @classmethod
@@ -133,10 +145,11 @@ class IdentificationCurveDisplay:
         self.extrapolated_line_.update_from(self.line_)
         self.extrapolated_line_.set(linestyle="--", label="_extrapolated")
         self.band_ = add_band(ax, self.line_, sizes, lower, upper)
+        rate = "" if self.fpir is None else f" at FPIR {self.fpir:g}"
         ax.set(
             xscale="log",
             xlabel="Identities in the gallery (dashed: beyond the sample)",
-            ylabel="Rank-1 accuracy",
+            ylabel=f"Rank-{self.rank} accuracy{rate}",
         )
         add_to_legend(ax, self.line_, self.name if name is None else name)
         self.ax_, self.figure_ = ax, ax.figure

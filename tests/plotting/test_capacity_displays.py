@@ -3,14 +3,16 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from sklearn_lld import GaussianCapacityEstimator
-from sklearn_lld.capacity import identification_curve
+from sklearn_lld.capacity import identification_curve, verification_curve
 from sklearn_lld.datasets import make_identities
 from sklearn_lld.plotting import CapacityDisplay, IdentificationCurveDisplay
+from sklearn_lld.plotting._verification import VerificationCurveDisplay
 
 PEOPLE = make_identities(60, 3, 6, random_state=0)
 
@@ -78,3 +80,24 @@ def test_names_are_literal_and_join_the_legend(model, curve, ax):
     assert [text.get_text() for text in texts] == ["$x^2$", "_first", r"$\nonsense{$"]
     assert [text.get_parse_math() for text in texts] == [True, False, False]
     ax.figure.draw_without_rendering()
+
+
+def test_identification_display_says_what_was_counted(ax):
+    curve = identification_curve(PEOPLE.data, PEOPLE.target, 30, fpir=0.1, rank=2)
+    IdentificationCurveDisplay.from_predictions(curve, ax=ax)
+    assert ax.get_ylabel() == "Rank-2 accuracy at FPIR 0.1"
+
+
+@pytest.mark.parametrize("noise", [0.5, 0.001])
+def test_det_display_draws_rates_on_normal_deviate_axes(noise, ax):
+    people = make_identities(60, 3, 6, noise=noise, random_state=0)
+    curve = verification_curve(people.data, people.target, n_resamples=20)
+    display = VerificationCurveDisplay.from_predictions(curve, name="$a", ax=ax)
+    ax.figure.draw_without_rendering()
+    assert_array_equal(display.line_.get_data(), [curve.fmr, curve.fnmr])
+    ends = curve.fnmr_at(curve.fmr, return_interval=True)[1:]
+    assert_allclose(heights(display.band_), np.unique(ends))
+    rates = np.array([0.01, 0.2])
+    assert_allclose(ax.xaxis.get_transform().transform(rates), norm.ppf(rates))
+    assert ax.get_xlim()[0] == pytest.approx(curve.min_fmr)
+    assert ax.get_legend().get_texts()[0].get_text() == "$a"

@@ -1,13 +1,16 @@
-"""Rank-1 identification accuracy against the size of the gallery."""
+"""Identification accuracy against the size of the gallery."""
 
 from bisect import bisect_left
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from sklearn_lld._utils.validation import check_numbers, check_real
-from sklearn_lld.capacity._gallery.experiment import MIN_IDENTITIES, Experiment
+from sklearn_lld._utils.validation import check_numbers, check_real, private_rng
+from sklearn_lld.capacity._gallery.experiment import Experiment
+from sklearn_lld.capacity._gallery.matchers import Metric
+from sklearn_lld.capacity._gallery.sample import Sample
 
 # Far more than any gallery holds, and still exact as a float.
 MAX_SIZE = 10**12
@@ -18,83 +21,162 @@ def identification_curve(
     y: ArrayLike,
     gallery_sizes: ArrayLike | None = None,
     *,
-    metric: str = "euclidean",
+    fpir: float | None = None,
+    rank: int = 1,
+    n_templates: int = 1,
+    metric: Metric = "euclidean",
     coverage: float = 0.9,
     n_resamples: int = 200,
     max_pairs: int = 30_000,
     random_state: int | np.random.RandomState | None = 0,
     verbose: bool = False,
 ) -> Bunch:
-    """Predict rank-1 accuracy for galleries of any size from a sample of identities.
+    """Predict accuracy for galleries of any size from a sample of identities.
 
-    A gallery holds one random row of each identity. A probe is another row of one of
-    them, and is right if its own identity's row is strictly the nearest. Up to the
-    sample's own size the accuracy is measured, exactly over all such galleries. Beyond
-    it, a model of the nearest impostors gives the chance that a newcomer is nearer
-    still. It has been checked to 100 times the sample.
+    A gallery holds one template for each identity. A probe is another row of one of
+    them, and is right if its own identity's template is strictly the nearest and, with
+    `fpir`, near enough to be accepted. Up to the sample's own size the accuracy is
+    counted. Beyond it, a model of the nearest impostors gives the chance that a
+    newcomer is nearer still. It has been checked to 100 times the sample.
 
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
-        Embeddings.
+        Embeddings. Copies of a row within one identity count once.
     y : array-like of shape (n_samples,)
-        The identity of each row. Identities with one row serve as impostors only.
-        Going beyond the sample takes 20 identities; 200 or more are advisable.
+        The identity of each row. Identities with just `n_templates` rows serve as
+        impostors only, and those with fewer are left out. Going beyond the sample takes
+        20 identities; 200 or more are advisable.
     gallery_sizes : int or array-like of shape (n_sizes,), default=None
         Numbers of identities, from 1 to 1e12. None means a geometric series from 2 to
         100 times the sample.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        Distance between rows.
+    fpir : float, default=None
+        False positive identification rate, in (0, 1): the share of strangers, who are
+        not enrolled, that may match someone. It sets a threshold for each size. None
+        means that every probe is enrolled, and there is no threshold.
+    rank : int, default=1
+        A probe is right if its identity is among this many nearest. A tie is a loss.
+    n_templates : int, default=1
+        Number of rows that are averaged to enrol an identity.
+    metric : str, callable or estimator, default="euclidean"
+        How rows are compared, which also sets the units of the thresholds.
+
+        - "euclidean", "cosine" (one minus the cosine) or "dot" (the inner product).
+        - "hamming": the share of bits that differ, for booleans, any two values, or
+          bytes from :func:`numpy.packbits`.
+        - A function of two rows of floats or, far faster, of two tables of rows. It
+          counts as a similarity if it is higher within identities than between them.
+        - A fitted estimator with `score_pairs`, or a pipeline that ends in one.
     coverage : float, default=0.9
-        Probability that the interval holds the population's accuracy. It accounts for
-        the sampling error, not for the error of the model.
+        Probability that the interval holds the population's accuracy. It allows for
+        sampling error, and for a tail that bends where the sample cannot see it.
     n_resamples : int, default=200
         Number of random reweightings of the identities behind the interval.
     max_pairs : int, default=30_000
-        If there are more pairs of a probe and its mate, a sample of this many is used.
-        Each is compared with every row.
+        If there are more pairs of a probe and its own template, this many are used.
+        Each is compared with every identity.
     random_state : int, RandomState instance or None, default=0
-        Seed of the resampling and of the galleries that the model is fitted on.
+        Seed of the resampling and of the random galleries.
     verbose : bool, default=False
         Whether to show progress bars.
 
     Returns
     -------
     curve : Bunch
+        With these attributes:
+
         gallery_sizes : ndarray of shape (n_sizes,)
             The sizes, in the order given.
         accuracy : ndarray of shape (n_sizes,)
-            Rank-1 accuracy, with equal weight on each identity.
+            Share of enrolled probes that are right, with equal weight on each identity.
         lower, upper : ndarray of shape (n_sizes,)
             Ends of its interval.
+        thresholds : ndarray of shape (n_sizes,) or None
+            Accept a distance at or below it, or a similarity at or above it. None
+            without `fpir`.
         n_identities : int
             Size of the sample: accuracies beyond it are extrapolated.
+        fpir, rank
+            As given.
 
     See Also
     --------
     max_gallery_size : The largest gallery that keeps a given accuracy.
+    compare_embeddings : The differences between embeddings at one size.
 
     Examples
     --------
     >>> from sklearn_lld.capacity import identification_curve
     >>> from sklearn_lld.datasets import make_identities
     >>> people = make_identities(200, 4, 16, noise=0.4, random_state=0)
-    >>> curve = identification_curve(people.data, people.target, [200, 20_000])
-    >>> curve.accuracy.round(1)
-    array([1. , 0.7])
+    >>> curve = identification_curve(people.data, people.target, [20, 200], fpir=0.1)
+    >>> curve.accuracy.round(1), curve.thresholds.round(1)
+    (array([1. , 0.9]), array([3.5, 2.9]))
     """
-    sizes = None if gallery_sizes is None else _check_sizes(gallery_sizes)
+    sizes = (
+        None if gallery_sizes is None else check_sizes(gallery_sizes, "gallery_sizes")
+    )
+    rng = private_rng(random_state)
+    sample = Sample(X, y, metric, n_templates, rng)
     experiment = Experiment(
-        X, y, metric, coverage, n_resamples, max_pairs, random_state, verbose
+        sample, fpir, rank, coverage, n_resamples, max_pairs, rng, verbose
     )
-    k = experiment.n_identities
+    k, largest = experiment.n_identities, experiment.n_checked
     if sizes is None:
-        reach = 100 if k >= MIN_IDENTITIES else 1
-        sizes = np.union1d(np.geomspace(2, reach * k, 30).round().astype(np.int64), k)
-    accuracy, lower, upper = np.transpose([experiment.at(size) for size in sizes])
+        sizes = np.geomspace(min(2, largest), largest, 30).round().astype(np.int64)
+        sizes = np.union1d(sizes, min(k, largest))
+    outcomes = [experiment.at(size)[:4] for size in sizes.tolist()]
+    accuracy, lower, upper, thresholds = np.transpose(outcomes)
     return Bunch(
-        gallery_sizes=sizes, accuracy=accuracy, lower=lower, upper=upper, n_identities=k
+        gallery_sizes=sizes,
+        accuracy=accuracy,
+        lower=lower,
+        upper=upper,
+        thresholds=None if fpir is None else thresholds,
+        n_identities=k,
+        fpir=fpir,
+        rank=rank,
     )
+
+
+class GallerySize(int):
+    """A number of identities, as :func:`max_gallery_size` gives it.
+
+    It is an `int`, which prints as "at least ..." if that is all the sample can tell.
+
+    Attributes
+    ----------
+    threshold : float or None
+        The threshold to deploy with a gallery of this size, in the matcher's own units.
+        None without an `fpir`, or if the size is 0.
+    at_least : bool
+        Whether the accuracy still holds at the largest size that can be predicted.
+
+    Examples
+    --------
+    >>> from sklearn_lld.capacity import max_gallery_size
+    >>> from sklearn_lld.datasets import make_identities
+    >>> people = make_identities(100, 4, 16, noise=0.05, random_state=0)
+    >>> size = max_gallery_size(people.data, people.target)
+    >>> size, size.at_least, int(size)
+    (at least 10000, True, 10000)
+    """
+
+    threshold: float | None
+    at_least: bool
+
+    def __new__(
+        cls, size: int, threshold: float | None = None, at_least: bool = False
+    ) -> Self:
+        self = super().__new__(cls, size)
+        self.threshold, self.at_least = threshold, at_least
+        return self
+
+    def __format__(self, spec: str) -> str:
+        return "at least " * self.at_least + format(int(self), spec)
+
+    def __repr__(self) -> str:
+        return format(self)
 
 
 def max_gallery_size(
@@ -102,27 +184,34 @@ def max_gallery_size(
     y: ArrayLike,
     accuracy: float = 0.95,
     *,
+    fpir: float | None = None,
+    rank: int = 1,
+    n_templates: int = 1,
     return_interval: bool = False,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     coverage: float = 0.9,
     n_resamples: int = 200,
     max_pairs: int = 30_000,
     random_state: int | np.random.RandomState | None = 0,
     verbose: bool = False,
-) -> int | tuple[int, int, int]:
-    """Give the largest gallery in which rank-1 accuracy is still `accuracy`.
+) -> GallerySize | tuple[GallerySize, GallerySize, GallerySize]:
+    """Give the largest gallery that keeps `accuracy`, and the threshold to deploy.
 
-    This inverts :func:`identification_curve`. Read a result beyond 100 times the
-    number of identities in `y` as "more than this sample can tell". Going beyond the
-    sample at all, with the size or with the upper end of its interval, takes 20
-    identities.
+    This inverts :func:`identification_curve`. The search stops at 100 times the number
+    of identities, or at the sample's own size if it has under 20; a result that gets
+    there says "at least".
 
     Parameters
     ----------
     X, y : array-like
         Embeddings and their identities, as in :func:`identification_curve`.
     accuracy : float, default=0.95
-        The accuracy to keep, in (0, 1).
+        The share of enrolled probes that must be right, in (0, 1).
+    fpir : float, default=None
+        The share of strangers that may match someone, in (0, 1). None means that every
+        probe is enrolled, and there is no threshold.
+    rank, n_templates : int, default=1
+        As in :func:`identification_curve`.
     return_interval : bool, default=False
         Whether to return also where the two ends of the curve's interval cross it.
     metric, coverage, n_resamples, max_pairs, random_state, verbose
@@ -130,9 +219,10 @@ def max_gallery_size(
 
     Returns
     -------
-    size : int
-        Number of identities, from 1 to 1e12.
-    lower, upper : int
+    size : GallerySize
+        An `int` with the attributes `threshold` and `at_least`. It is 0 if even a
+        gallery of one falls short, as it can with `fpir`.
+    lower, upper : GallerySize
         Ends of its interval; only if `return_interval` is true.
 
     Examples
@@ -142,34 +232,43 @@ def max_gallery_size(
     >>> people = make_identities(200, 4, 16, noise=0.4, random_state=0)
     >>> round(max_gallery_size(people.data, people.target, accuracy=0.9), -3)
     2000
+    >>> size = max_gallery_size(people.data, people.target, accuracy=0.9, fpir=0.1)
+    >>> round(size, -2), round(size.threshold, 1)
+    (400, 2.8)
     """
     accuracy = check_real(accuracy, "accuracy", 0, 1, closed="neither")
     n_resamples = n_resamples if return_interval else 1
+    rng = private_rng(random_state)
+    sample = Sample(X, y, metric, n_templates, rng)
     experiment = Experiment(
-        X, y, metric, coverage, n_resamples, max_pairs, random_state, verbose
+        sample, fpir, rank, coverage, n_resamples, max_pairs, rng, verbose
     )
 
-    def largest(curve: int) -> int:
+    def largest(curve: str) -> GallerySize:
         def too_large(size: int) -> bool:
-            return experiment.at(size)[curve] < accuracy
+            return getattr(experiment.at(size), curve) < accuracy
 
-        k = experiment.n_identities
-        sizes = range(2, (k if too_large(k) else MAX_SIZE) + 1)
-        return 1 + bisect_left(sizes, True, key=too_large)
+        # An answer within what is measured needs no model.
+        limit = experiment.n_measured
+        if not limit or not too_large(limit):
+            limit = experiment.n_checked
+        size = bisect_left(range(1, limit + 1), True, key=too_large)
+        threshold = experiment.at(size).threshold if size and fpir else None
+        return GallerySize(size, threshold, at_least=size == limit)
 
-    return (largest(0), largest(1), largest(2)) if return_interval else largest(0)
+    if return_interval:
+        return largest("accuracy"), largest("lower"), largest("upper")
+    return largest("accuracy")
 
 
-def _check_sizes(gallery_sizes: ArrayLike) -> np.ndarray:
+def check_sizes(gallery_sizes: ArrayLike, name: str) -> np.ndarray:
+    """Return whole numbers of identities, (n_sizes,)."""
     sizes = check_numbers(
-        np.atleast_1d(gallery_sizes),
-        ensure_2d=False,
-        dtype=np.float64,
-        input_name="gallery_sizes",
+        np.atleast_1d(gallery_sizes), ensure_2d=False, dtype=np.float64, input_name=name
     )
     if sizes.ndim > 1 or (sizes % 1).any() or sizes.min() < 1 or sizes.max() > MAX_SIZE:
         raise ValueError(
-            "gallery_sizes must be a flat list of whole numbers from 1 to "
-            f"{MAX_SIZE:.0e}, got {gallery_sizes!r}."
+            f"{name} must be a flat list of whole numbers from 1 to {MAX_SIZE:.0e}, "
+            f"got {gallery_sizes!r}."
         )
     return sizes.astype(np.int64)

@@ -1,35 +1,204 @@
-"""How two rows are compared."""
+"""How rows are compared: every kind of `metric` as one kind of distance."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils import check_consistent_length
+from scipy.spatial.distance import cdist
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
-from sklearn_lld._utils.validation import check_numbers, check_option, encode_ids
+from sklearn_lld._utils.blocks import row_blocks
+
+Metric = str | Callable[[np.ndarray, np.ndarray], Any] | Any
+
+# Distances, in units of a typical one, that differ by no more than rounding.
+TIE = 1e-12
+# Pairs are read off the diagonals of squares this wide: few calls, and little waste.
+TILE = 32
 
 
-def check_sample(
-    X: ArrayLike, y: ArrayLike, metric: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows whose Euclidean distances rank as `metric` does, and their identities."""
-    check_option(metric, "metric", ("euclidean", "cosine"))
-    rows = check_numbers(X, dtype=np.float64, order="C", input_name="X")
-    _, ids = encode_ids(y, "y")
-    check_consistent_length(rows, ids)
-    if not 1 <= ids.max() < len(ids) - 1:
-        raise ValueError(
-            "Identification needs at least 2 identities, one of them with 2 rows; "
-            f"y has {ids.max() + 1} in {len(ids)} rows."
+class Matcher:
+    """Distances of a typical size of 1, lower for rows that are more alike.
+
+    It takes its scale from a few probes and the templates of their own identities.
+    """
+
+    higher_is_match = False
+
+    def __init__(self, probes: np.ndarray, mates: np.ndarray) -> None:
+        self.scale = 1.0
+
+    def enrol(self, templates: np.ndarray) -> np.ndarray:
+        """Do once, row by row, the work that every search would repeat."""
+        return templates
+
+    def distances(self, probes: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
+        """Compare every probe with every enrolled template, (n_probes, n_enrolled)."""
+        raise NotImplementedError
+
+    def to_own_units(self, distances: np.ndarray) -> np.ndarray:
+        """The values that the user's matcher gives at these distances."""
+        return distances * (-self.scale if self.higher_is_match else self.scale)
+
+    def paired(self, probes: np.ndarray, templates: np.ndarray) -> np.ndarray:
+        """Compare `probes[i]` with `templates[i]`, (n_probes,)."""
+        enrolled = self.enrol(templates)
+        tiles = row_blocks(len(probes), 1, TILE)
+        return np.hstack(
+            [self.distances(probes[i], enrolled[i]).diagonal() for i in tiles]
         )
-    if metric == "cosine":
-        largest = np.abs(rows).max(axis=1, keepdims=True)
-        if not largest.all():
-            raise ValueError(
-                f"Row {largest.argmin()} of X is zero, so it has no cosine distance."
+
+
+class Euclidean(Matcher):
+    """Squared distances, each block of them from one matrix product."""
+
+    def __init__(self, probes: np.ndarray, mates: np.ndarray) -> None:
+        self.center = np.median(probes, axis=0)
+        self.scale = _typical(np.hypot.reduce(probes - self.center, axis=1, initial=0))
+
+    def enrol(self, templates: np.ndarray) -> np.ndarray:
+        rows = self._standardize(templates)
+        return np.c_[rows, np.vecdot(rows, rows), np.ones(len(rows))]
+
+    def distances(self, probes: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
+        rows = self._standardize(probes)
+        return np.c_[-2 * rows, np.ones(len(rows)), np.vecdot(rows, rows)] @ enrolled.T
+
+    def to_own_units(self, distances: np.ndarray) -> np.ndarray:
+        # A threshold below 0 admits nobody, not even an exact copy.
+        return np.sign(distances) * np.sqrt(np.abs(distances)) * self.scale
+
+    def _standardize(self, rows: np.ndarray) -> np.ndarray:
+        return (rows - self.center) / self.scale
+
+
+class Cosine(Euclidean):
+    """One minus the cosine, which is half the squared distance of unit vectors."""
+
+    def __init__(self, probes: np.ndarray, mates: np.ndarray) -> None:
+        super().__init__(_unit_length(probes), mates)
+
+    def to_own_units(self, distances: np.ndarray) -> np.ndarray:
+        return distances * self.scale**2 / 2
+
+    def _standardize(self, rows: np.ndarray) -> np.ndarray:
+        return super()._standardize(_unit_length(rows))
+
+
+class Dot(Matcher):
+    """The inner product."""
+
+    higher_is_match = True
+
+    def __init__(self, probes: np.ndarray, mates: np.ndarray) -> None:
+        self.scale = _typical(np.vecdot(probes, probes))
+
+    def distances(self, probes: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
+        return (probes / -self.scale) @ enrolled.T
+
+
+class Hamming(Matcher):
+    """The share of bits that differ; to a mean of codes, the mean of those shares."""
+
+    def enrol(self, templates: np.ndarray) -> np.ndarray:
+        return np.c_[1 - 2 * templates, templates.sum(axis=1)] / templates.shape[1]
+
+    def distances(self, probes: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
+        return np.c_[probes, np.ones(len(probes))] @ enrolled.T
+
+
+class Custom(Matcher):
+    """A user's function, or a fitted estimator with `score_pairs`."""
+
+    def __init__(self, probes: np.ndarray, mates: np.ndarray, metric: Metric) -> None:
+        if hasattr(metric, "score_pairs"):
+            self.compare = getattr(
+                metric, "score_matrix", _by_pairs(metric.score_pairs)
             )
-        rows = rows / largest
-        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    # Medians, lest one huge row make all the others tie.
-    rows = rows - np.median(rows, axis=0)
-    sizes = np.hypot.reduce(rows, axis=1, initial=0)
-    typical = np.median(sizes[sizes > 0]) if sizes.any() else 1
-    return rows.clip(-1e100 * float(typical), 1e100 * float(typical)) / typical, ids
+        else:
+            self.compare = _on_blocks(metric, probes)
+        probes, mates = probes[: 4 * TILE], mates[: 4 * TILE]
+        values = self._values(probes, mates)
+        self.scale = _typical(np.abs(values))
+        self.higher_is_match = hasattr(metric, "score_pairs") or bool(
+            np.mean(np.sign(values.diagonal()[:, None] - values)) > 0
+        )
+
+    def distances(self, probes: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
+        return self._values(probes, enrolled) / self.to_own_units(np.float64(1))
+
+    def _values(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+        with warnings.catch_warnings():
+            # The names were checked once, on the user's own table.
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            values = np.asarray(self.compare(A, B), dtype=np.float64)
+        if not np.isfinite(values).all():
+            raise ValueError("metric returned NaN or infinity for a pair of rows of X.")
+        return values
+
+
+NAMED = {"euclidean": Euclidean, "cosine": Cosine, "dot": Dot, "hamming": Hamming}
+
+
+def just_above(distances: np.ndarray) -> np.ndarray:
+    """An ascending threshold for each distinct distance, safe from rounding."""
+    distances = np.sort(distances)
+    return distances[np.diff(distances, append=np.inf) > 2 * TIE] + TIE
+
+
+def unwrap(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """The last step inside pipelines and searches, and X as it reaches that step."""
+    if isinstance(estimator, Pipeline):
+        for _, step in estimator.steps[:-1]:
+            X = X if step in (None, "passthrough") else step.transform(X)
+        return unwrap(estimator.steps[-1][1], X)
+    if isinstance(estimator, FrozenEstimator):
+        return unwrap(estimator.estimator, X)
+    if hasattr(estimator, "best_estimator_"):
+        return unwrap(estimator.best_estimator_, X)
+    return estimator, X
+
+
+def _on_blocks(function: Callable, rows: np.ndarray) -> Callable:
+    """Make a function of two rows, or of two tables of them, give all their pairs."""
+    # Lengths that differ from each other and from a row's tell the three forms apart.
+    n = rows.shape[1] + 1
+    A, B = (np.resize(rows, (size, *rows.shape[1:])) for size in (n, n + 1))
+    if _result_shape(function, A[:2], B) == (2, n + 1):
+        return function
+    if _result_shape(function, A, B[1:]) == (n,):
+        return _by_pairs(function)
+    if np.ndim(function(A[0], B[1])):
+        raise ValueError("metric must return one number for each pair of rows.")
+    return lambda A, B: cdist(A, B, function)
+
+
+def _result_shape(function: Callable, A: np.ndarray, B: np.ndarray) -> tuple | None:
+    try:
+        return np.shape(function(A, B))
+    except Exception:  # It takes another form; if not, the call on two rows raises.
+        return None
+
+
+def _by_pairs(function: Callable) -> Callable:
+    """Make a function of `A[i]` and `B[i]` give all pairs of A and B."""
+
+    def compare(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+        blocks = row_blocks(len(A) * len(B), A[0].size)
+        pairs = (np.divmod(np.arange(i.start, i.stop), len(B)) for i in blocks)
+        return np.hstack([function(A[a], B[b]) for a, b in pairs]).reshape(len(A), -1)
+
+    return compare
+
+
+def _typical(sizes: np.ndarray) -> float:
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+
+
+def _unit_length(rows: np.ndarray) -> np.ndarray:
+    # Dividing by the largest value first keeps the squares from overflowing.
+    tiny = np.finfo(np.float64).tiny
+    rows = rows / np.abs(rows).max(axis=1, keepdims=True, initial=tiny)
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)

@@ -1,27 +1,34 @@
 """How likely a new impostor is to come nearer than any in the sample did.
 
-In each trial the impostors inside a threshold, the distance of the last of the nearest
-few, are a sample of the probe's tail. Their depths, log(threshold / distance), follow
-a survival model: the chance of a depth beyond t is exp(-frailty · factor · H(t)).
+In each trial the impostors inside a radius, the distance of the last of the nearest
+few, are a sample of the probe's tail. Their depths, log(radius / distance), follow a
+survival model: the chance of a depth beyond t is exp(-frailty · factor · H(t)).
 
 - H is piecewise linear and shared by all trials. Together they reach about as many
-  times deeper as there are identities; beyond that its last slope continues.
-- The factor is log-linear in the threshold and in the mate's distance.
+  times deeper as there are identities; beyond that its last slope continues. A prior
+  keeps the log slopes near a straight line, as in a generalised Pareto tail.
+- The factor is log-linear in the radius and in the mate's distance.
 - The frailty is Gamma with mean 1, for what else makes a probe's surroundings differ.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import digamma, gammaincinv, gammaln
 
-from sklearn_lld.capacity._gallery.trials import TIE
+from sklearn_lld.capacity._gallery.matchers import TIE
 
 # Each piece of H holds this many times fewer depths than the one before it,
 THINNING = 2.5
 # and the last, whose slope is extrapolated, about this many from each full gallery.
 LAST_PIECE = 10
-# Bins for the rate of new rivals: 5% apart, and down to where 1e12 newcomers hold none.
-LOG_RATES = np.linspace(-45, 1, 921)
+# The deepest pair of each gallery, seen from both sides, is censored: it is often a
+# mislabelled row, and would flatten the slope.
+CENSORED = 2
+# Prior standard deviations of the change in log slope from one piece to the next, which
+# is within 0.2 on faces, sentences and generated data, and of that change's own change.
+TREND, BEND = 0.2, 0.02
 # A draw is a quantile, so that it means the same under every fit.
 QUANTILES = (np.arange(64) + 0.5) / 64
 
@@ -29,7 +36,18 @@ QUANTILES = (np.arange(64) + 0.5) / 64
 class ImpostorTail:
     """The tail model of a set of trials, to be fitted under any weighting of them.
 
-    `mates`, (n_trials,), and `nearest`, (n_trials, n_nearest), are squared distances.
+    Parameters
+    ----------
+    mates : ndarray of shape (n_trials,)
+        Distance to the mate, above 0.
+    nearest : ndarray of shape (n_trials, n_nearest)
+        Distances to the nearest impostors, ascending and above 0.
+    n_identities : int
+        Size of the trials' galleries.
+    n_independent : int
+        Number of identities that the probes come from.
+    rng : Generator
+        Source of the draws that stand in for an integral over the frailty.
     """
 
     def __init__(
@@ -37,134 +55,134 @@ class ImpostorTail:
         mates: np.ndarray,
         nearest: np.ndarray,
         n_identities: int,
+        n_independent: int,
         rng: np.random.Generator,
     ) -> None:
-        # A copy of the probe under another name says nothing of the tail's shape.
-        self.used = nearest[:, 0] > TIE
-        mates, nearest = mates[self.used], nearest[self.used]
-        self.won = mates + TIE < nearest[:, 0]
-        depths = np.log(nearest[:, -1:] / nearest[:, :-1])
-        if not (self.won.any() and depths.max() > np.sqrt(TIE)):
+        self.log_radii = np.log(nearest[:, -1])
+        depths = self.log_radii[:, None] - np.log(nearest[:, :-1])
+        self.median_depth = np.median(depths)
+        if self.median_depth < np.sqrt(TIE):
             raise ValueError(
-                "Cannot extrapolate beyond the sample: no probe is nearest to its own "
-                "identity, or all impostors are equally far."
+                "Cannot extrapolate beyond the sample: most impostors are equally far."
             )
-        self.n_depths = depths.shape[1]
+        self.n_depths, self.n_independent = depths.shape[1], n_independent
+        # An unbiased estimate of the share of the population inside the radius.
+        self.log_mass = np.log(self.n_depths / (n_identities - 1))
 
-        knots = _knots(depths, n_identities)
-        depths = _winsorize(depths, knots[-1])
-        self.exposure = _time_in_pieces(depths, knots).sum(axis=1)
-        self.events = -np.diff((depths[..., None] >= knots).sum(axis=1), append=0)
-        self.covariates = _standardize(np.log([nearest[:, -1], mates]).T)
-        mate_depths = np.log(nearest[self.won, -1] / mates[self.won])
-        self.mate_exposure = _time_in_pieces(mate_depths, knots)
-        # One draw for each trial from what is unknown: its frailty, and the mass of
-        # the population inside its threshold, which is an order statistic.
-        self.draws = rng.integers(len(QUANTILES), size=len(mate_depths))
-        self.mass_inside = rng.beta(
-            nearest.shape[1], n_identities - nearest.shape[1], len(mate_depths)
-        )
+        per_gallery = n_identities * self.n_depths
+        self.knots = _knots(depths, per_gallery)
+        limit = np.quantile(depths, 1 - CENSORED / per_gallery)
+        widths = np.diff(self.knots, append=limit)
+        self.exposure = np.clip(depths[..., None] - self.knots, 0, widths).sum(axis=1)
+        beyond = depths[..., None] >= np.append(self.knots, limit)
+        self.events = -np.diff(beyond.sum(axis=1)).astype(np.float64)
+        self.n_events = self.events.sum(axis=1).astype(np.intp)
+        self.covariates = _standardize(np.c_[self.log_radii, np.log(mates)])
+        self.draws = rng.integers(len(QUANTILES), size=len(mates))
 
-    def fit(self, weights: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
-        """Maximum likelihood: log frailty shape, two coefficients, log slopes of H."""
-        weights = weights[self.used] / weights[self.used].sum()
+        changes = np.diff(np.eye(len(self.knots)), axis=0)
+        # Times the log slopes, this gives values that are standard normal a priori.
+        self.prior = np.r_[changes[:1] / TREND, np.diff(changes, axis=0) / BEND]
+
+    def fit(
+        self,
+        weights: np.ndarray,
+        start: np.ndarray | None = None,
+        prior_mean: np.ndarray | float = 0.0,
+    ) -> np.ndarray:
+        """Posterior mode: log frailty shape, two coefficients, log slopes of H."""
+        weights = weights / weights.sum()
         events = weights @ self.events
         if start is None:
-            start = np.r_[2, 0, 0, np.log(events / (weights @ self.exposure))]
-        # The deep pieces have few events; rescaling makes all curvatures about 1.
-        unit = np.r_[4, [self.n_depths**-0.5] * 2, events**-0.5]
+            start = np.r_[2, 0, 0, [-np.log(self.median_depth)] * len(events)]
+        # A change of variables that makes all curvatures about 1.
+        curvature = (
+            np.diag(events + TIE) + self.prior.T @ self.prior / self.n_independent
+        )
+        basis = np.diag(np.r_[4, [self.n_depths**-0.5] * 2, events])
+        basis[3:, 3:] = np.linalg.cholesky(np.linalg.inv(curvature))
 
-        def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            loss, gradient = self._loss(scaled * unit, weights, events)
-            return loss, gradient * unit
+        def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
+            loss, gradient = self._loss(
+                start + basis @ step, weights, events, prior_mean
+            )
+            return loss, gradient @ basis
 
-        limits = np.array([(0, 8)] + [(-5, 5)] * 2 + [(-20, 20)] * len(events))
+        # The shape stays from 1, which is as wide as an exponential, to e^8, which is
+        # a constant. The other bounds only keep a line search from overflowing.
+        bounds = [(-start[0] / 4, (8 - start[0]) / 4)] + [(-5, 5)] * (len(start) - 1)
         result = minimize(
             objective,
-            start / unit,
+            np.zeros(len(start)),
             jac=True,
             method="L-BFGS-B",
-            bounds=limits / unit[:, None],
+            bounds=bounds,
             options={"gtol": 1e-3, "ftol": 0},
         )
-        return result.x * unit
+        return start + basis @ result.x
 
-    def rate_histogram(self, parameters: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Distribution on LOG_RATES, over the trials won, of the rate of new rivals."""
+    def log_chances(self, parameters: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """The function from log distances to the log chance of a newcomer within them.
+
+        Its argument and result have the trials on their last axis.
+        """
         shape, factor, slopes = self._unpack(parameters)
-        gammas = gammaincinv(shape + self.n_depths, QUANTILES)[self.draws]
-        factor, exposure = factor[self.won], self.exposure[self.won]
-        frailty = gammas / (shape + factor * (exposure @ slopes))
-        hazard = frailty * factor * (self.mate_exposure @ slopes)
-        chance = self.mass_inside * np.exp(-np.minimum(hazard, 100))
-
-        step = LOG_RATES[1] - LOG_RATES[0]
-        position = (np.log(-np.log1p(-chance)) - LOG_RATES[0]) / step
-        below, beyond = np.divmod(position.clip(0, len(LOG_RATES) - 2), 1)
-        below, weights = below.astype(np.intp), weights[self.used][self.won]
-        histogram = np.bincount(below, weights * (1 - beyond), len(LOG_RATES))
-        histogram += np.bincount(below + 1, weights * beyond, len(LOG_RATES))
-        return histogram / weights.sum()
+        gammas = gammaincinv(shape + np.arange(self.n_depths + 1)[:, None], QUANTILES)
+        frailty = gammas[self.n_events, self.draws]
+        frailty /= shape + factor * (self.exposure @ slopes)
+        # No ratio of two floats has a log of 2,000.
+        knots = np.append(self.knots, 2000)
+        H = np.append(0, np.cumsum(slopes * np.diff(knots)))
+        scale = frailty * factor
+        return lambda logs: (
+            self.log_mass - scale * np.interp(self.log_radii - logs, knots, H)
+        )
 
     def _unpack(self, parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         factor = np.exp(self.covariates @ parameters[1:3])
         return np.exp(parameters[0]), factor, np.exp(parameters[3:])
 
     def _loss(
-        self, parameters: np.ndarray, weights: np.ndarray, events: np.ndarray
+        self,
+        parameters: np.ndarray,
+        weights: np.ndarray,
+        events: np.ndarray,
+        prior_mean: np.ndarray | float,
     ) -> tuple[float, np.ndarray]:
-        """Negative log-likelihood, the frailty integrated out, and its gradient."""
+        """Negative log posterior, the frailty integrated out, and its gradient."""
         shape, factor, slopes = self._unpack(parameters)
-        n = self.n_depths
         hazard = factor * (self.exposure @ slopes)
-        frailty = (shape + n) / (shape + hazard)
-        log_term = weights @ np.log1p(hazard / shape)
-        likelihood = (
-            events @ parameters[3:]
-            + n * (weights @ self.covariates @ parameters[1:3] - parameters[0])
-            + gammaln(shape + n)
+        log_term = np.log1p(hazard / shape)
+        counted = weights * self.n_events
+        posterior_shape = shape * weights + counted
+        frailty = posterior_shape / (shape + hazard)
+        shapes = shape + np.arange(self.n_depths + 1)
+        shares = np.bincount(self.n_events, weights, len(shapes))
+        residuals = self.prior @ parameters[3:] - prior_mean
+        posterior = (
+            events @ (parameters[3:] - parameters[0])
+            + counted @ self.covariates @ parameters[1:3]
+            + shares @ gammaln(shapes)
             - gammaln(shape)
-            - (shape + n) * log_term
+            - posterior_shape @ log_term
+            - residuals @ residuals / (2 * self.n_independent)
         )
-        by_shape = digamma(shape + n) - digamma(shape) + 1 - log_term
+        by_shape = shares @ digamma(shapes) - digamma(shape) + 1 - weights @ log_term
         gradient = np.r_[
-            shape * (by_shape - weights @ frailty),
-            (weights * (n - frailty * hazard)) @ self.covariates,
-            events - slopes * ((weights * frailty * factor) @ self.exposure),
+            shape * (by_shape - frailty.sum()),
+            (counted - frailty * hazard) @ self.covariates,
+            events
+            - slopes * ((frailty * factor) @ self.exposure)
+            - residuals @ self.prior / self.n_independent,
         ]
-        return -likelihood, -gradient
+        return -posterior, -gradient
 
 
-def survival(histograms: np.ndarray, n_new: float) -> np.ndarray:
-    """The share of the trials won that `n_new` more impostors leave won."""
-    return histograms @ np.exp(-n_new * np.exp(LOG_RATES))
-
-
-def _knots(depths: np.ndarray, n_identities: int) -> np.ndarray:
+def _knots(depths: np.ndarray, per_gallery: int) -> np.ndarray:
     """Where the pieces of H start, from 0 upwards."""
-    last = LAST_PIECE / (n_identities * depths.shape[1])
+    last = LAST_PIECE / per_gallery
     n_pieces = int(-np.log(last) / np.log(THINNING)) + 1
-    knots = np.quantile(depths, 1 - np.geomspace(1, last, n_pieces), method="lower")
-    # Tied depths would give pieces without width, or a last one without exposure.
-    knots[0] = 0
-    wide = np.diff(knots, append=depths.max()) > np.sqrt(TIE) / n_pieces
-    return np.append(0, knots[wide][1:] * (1 - 1e-9))
-
-
-def _winsorize(depths: np.ndarray, knot: float) -> np.ndarray:
-    """Make the slope of the last piece rest on the median of its depths, not the mean.
-
-    A few mislabelled rows, far deeper than any stranger, would otherwise flatten it.
-    """
-    excess = depths - knot
-    median = np.median(excess[excess > 1e-6 * excess.max()])
-    # The mean of an exponential variable, given that it is above its median.
-    return np.where(excess > median, knot + median * (1 + 1 / np.log(2)), depths)
-
-
-def _time_in_pieces(depths: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """How much of each depth lies in each piece, on a new last axis."""
-    return np.clip(depths[..., None] - knots, 0, np.diff(knots, append=np.inf))
+    return np.append(0, np.quantile(depths, 1 - np.geomspace(1, last, n_pieces)[1:]))
 
 
 def _standardize(columns: np.ndarray) -> np.ndarray:

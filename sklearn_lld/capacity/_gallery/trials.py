@@ -1,141 +1,162 @@
 """Identification trials inside a sample: how each probe fares against its impostors.
 
-A trial is a probe, a mate (another row of its identity) and a gallery, which holds
-the mate and one random row of every other identity.
+A trial is a probe, a mate (a template from other rows of its identity) and a gallery,
+which holds the mate and one random template of every other identity. A rival is an
+impostor at least as near as the mate. Without its mate, the probe is a stranger.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.spatial.distance import pdist
+from scipy.sparse import csr_array, vstack
+from scipy.stats import nhypergeom
 from tqdm.auto import tqdm
 
 from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld.capacity._gallery.matchers import TIE
+from sklearn_lld.capacity._gallery.sample import Pairs, Sample, count_up, share_out
 
-# Distances, squared and against the square of a typical row, that count as equal.
-TIE = 1e-12
-
-
-class Pairs(NamedTuple):
-    """Probes and their mates, with a probe's pairs side by side."""
-
-    probe: np.ndarray  # (n_pairs,), row numbers
-    mate: np.ndarray  # (n_pairs,), row numbers
-    owner: np.ndarray  # (n_pairs,), their identity
+# Enough that the draw of galleries adds little to the sampling error of identities.
+N_TRIALS = 10_000
+# The same holds for this many templates in all, though each identity keeps one.
+MAX_TEMPLATES = 2**14
+# Trials take turns through this many random galleries: more than one probe ever meets
+# in a sample of 20 identities.
+N_GALLERIES = 256
+# A pair's number of rivals is kept on this many values about its mean. It is odd, which
+# keeps -1, and so log(0), off the circle of the transform.
+WINDOW = 63
 
 
 class Trials(NamedTuple):
-    """Squared distances in trials with random galleries."""
+    """Distances in trials with random galleries."""
 
-    owner: np.ndarray  # (n_trials,), the probe's identity
+    pair: np.ndarray  # (n_trials,), the index of the probe and its mate
     neighbor: np.ndarray  # (n_trials,), the nearest impostor's identity
-    mate: np.ndarray  # (n_trials,), the distance to the mate
-    nearest: np.ndarray  # (n_trials, n_nearest), those to the nearest impostors, sorted
-
-
-def sort_by_value(X: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows identity by identity, in an order set by their values, and the counts."""
-    ranks = np.unique(X, axis=0, return_inverse=True)[1].ravel()
-    lowest = np.full(ids.max() + 1, len(X))
-    np.minimum.at(lowest, ids, ranks)
-    order = np.lexsort([np.bincount(ids, ranks), lowest])
-    place = np.argsort(order)[ids]
-    return X[np.lexsort([ranks, place])], np.bincount(place)
-
-
-def draw_pairs(counts: np.ndarray, max_pairs: int, rng: np.random.Generator) -> Pairs:
-    """All ordered pairs of rows of one identity, or an even sample of `max_pairs`."""
-    starts = counts.cumsum() - counts
-    available = counts * (counts - 1)
-    owners = np.flatnonzero(available)
-    if len(owners) > max_pairs:
-        owners = rng.choice(owners, max_pairs, replace=False)
-    quota = max_pairs if available.sum() <= max_pairs else max_pairs // len(owners)
-    drawn = [
-        np.sort(rng.choice(n, min(n, quota), replace=False)) for n in available[owners]
-    ]
-    owner = np.repeat(owners, [len(numbers) for numbers in drawn])
-    start, count = starts[owner], counts[owner]
-    probe, step = np.divmod(np.concatenate(drawn), count - 1)
-    return Pairs(start + probe, start + (probe + 1 + step) % count, owner)
+    n_rivals: np.ndarray  # (n_trials,)
+    impostors: np.ndarray  # (n_trials, n_ranks), the distances at some ranks
 
 
 def run_trials(
-    X: np.ndarray,
-    counts: np.ndarray,
+    sample: Sample,
     pairs: Pairs,
-    weights: np.ndarray,
-    n_galleries: int,
-    n_nearest: int,
+    mates: np.ndarray,
+    ranks: np.ndarray,
+    step: float,
     rng: np.random.Generator,
     verbose: bool,
-) -> tuple[np.ndarray, Trials]:
-    """Compare every probe with every row of X, which is sorted by identity.
+) -> tuple[csr_array, Trials]:
+    """Compare every probe with the templates of all other identities.
 
-    Returns the exact distribution of the number of rivals, (n_weightings,
-    n_identities), under each row of `weights`, and each pair in random galleries.
+    `mates`, (n_pairs,), are the distances within the pairs, `ranks` says which of a
+    trial's sorted impostors to keep, and `step` is the :func:`lattice_step`.
+
+    Returns
+    -------
+    rivals : sparse array of shape (n_pairs, n_identities)
+        The probability of 0, 1, ... rivals, over all galleries.
+    trials : Trials
+        Each pair in a few galleries.
     """
-    squares = np.vecdot(X, X)
-    starts = counts.cumsum() - counts
-    ids = np.repeat(np.arange(len(counts)), counts)
-    # An odd number of points on the circle keeps -1, and so log(0), out of the way.
-    n_points = len(counts) | 1
-    circle = np.exp(-2j * np.pi * np.fft.rfftfreq(n_points))
+    k = len(sample.counts)
+    counts = share_out(sample.counts, max(k, MAX_TEMPLATES))
+    starts, ids = counts.cumsum() - counts, np.repeat(np.arange(k), counts)
+    enrolled = sample.enrol(sample.starts[ids] + count_up(counts))
+    has_choice = len(ids) > k
+    galleries = starts + rng.integers(counts, size=(N_GALLERIES * has_choice, k))
+    n_repeats = -(-N_TRIALS // len(mates))
 
-    # Binary codes have few distinct distances, and the tail model needs a continuum.
-    # Spreading each down over one step changes no outcome, as a tie is a loss.
-    step = _lattice_step(X)
+    rivals, trials = [], []
+    # At least 64 probes at once, or a large gallery is read for each.
+    blocks = list(row_blocks(len(mates), min(max(len(ids), n_repeats * k), 2**14)))
+    for block in tqdm(blocks, desc="Matching", disable=not verbose):
+        probes, probe_of = np.unique(pairs.probe[block], return_inverse=True)
+        distances = sample.matcher.distances(sample.rows(probes), enrolled)
+        own = sample.ids[probes]
+        rows = np.repeat(np.arange(len(probes)), counts[own])
+        distances[rows, starts[own][rows] + count_up(counts[own])] = np.inf
 
-    spectrum = np.zeros((len(weights), len(circle)), dtype=complex)
-    mates = np.empty(len(pairs.probe))
-    nearest = np.empty((len(mates), n_galleries, n_nearest))
-    neighbors = np.empty((len(mates), n_galleries), dtype=np.intp)
-    blocks = list(row_blocks(len(mates), min(len(X), 2**15)))
-    for rows in tqdm(blocks, desc="Matching", disable=not verbose):
-        probes, probe_of = np.unique(pairs.probe[rows], return_inverse=True)
-        distances = squares - 2 * X[probes] @ X.T + squares[probes, None]
-        np.maximum(distances, TIE, out=distances)
-        mates[rows] = distances[probe_of, pairs.mate[rows]]
-        distances[ids[probes, None] == ids] = np.inf
+        numbers = np.arange(block.start * n_repeats, block.stop * n_repeats)
+        pair, row = numbers // n_repeats, np.repeat(probe_of, n_repeats)
+        if has_choice:
+            rivals.append(_rivals(distances, probe_of, mates[block], ids, counts))
+            distances = distances[row[:, None], galleries[numbers % N_GALLERIES]]
+        elif len(row) > len(distances):
+            distances = distances[row]
+        trials.append(_search(distances, pair, mates, ranks, step, rng))
 
-        as_near = distances[probe_of] <= mates[rows, None] + TIE
-        chances = np.add.reduceat(as_near, starts, axis=1, dtype=np.intp) / counts
-        spectrum += weights[:, pairs.owner[rows]] @ _count_transform(chances, circle)
-        for gallery in range(n_galleries):
-            blur, member = np.modf(rng.random(chances.shape) * counts)
-            enrolled = distances[probe_of[:, None], starts + member.astype(np.intp)]
-            enrolled -= step * blur
-            neighbors[rows, gallery] = enrolled.argmin(axis=1)
-            enrolled.partition(n_nearest - 1)
-            nearest[rows, gallery] = np.sort(enrolled[:, :n_nearest])
-    return np.fft.irfft(spectrum, n_points)[:, : len(counts)], Trials(
-        np.repeat(pairs.owner, n_galleries),
-        neighbors.ravel(),
-        np.repeat(mates, n_galleries),
-        nearest.reshape(-1, n_nearest),
-    )
+    result = Trials(*map(np.concatenate, zip(*trials, strict=True)))
+    if has_choice:
+        return vstack(rivals, format="csr"), result
+    certain = np.ones(len(mates)), (np.arange(len(mates)), result.n_rivals[::n_repeats])
+    return csr_array(certain, shape=(len(mates), k)), result
 
 
-def measured_accuracy(rivals: np.ndarray, size: int) -> np.ndarray:
-    """The chance that a gallery of `size` of the sample's identities has no rival."""
-    others = np.arange(rivals.shape[1] - 1, 0, -1)
-    all_absent = np.cumprod(np.maximum(1 - (size - 1) / others, 0))
-    return np.clip(rivals[:, 0] + rivals[:, 1:] @ all_absent, 0, 1)
+def lattice_step(sample: Sample, pairs: Pairs) -> float:
+    """The smallest gap between distances if many of them tie, and otherwise 0."""
+    few = slice(0, None, 1 + len(pairs.probe) // 128)
+    templates = sample.enrol(np.unique(pairs.mate[few]))
+    distances = sample.matcher.distances(sample.rows(pairs.probe[few]), templates)
+    gaps = np.diff(np.sort(distances, axis=1))
+    steps = gaps[gaps > 100 * TIE]
+    return float(steps.min()) if 0 < len(steps) < 0.75 * gaps.size else 0.0
 
 
-def _lattice_step(X: np.ndarray) -> float:
-    """The smallest gap between squared distances: next to none for continuous rows."""
-    gaps = np.diff(np.sort(pdist(X[:: 1 + len(X) // 256], "sqeuclidean")))
-    return min(gaps[gaps > 100 * TIE], default=0.0)
+def rank_distribution(n_impostors: int, n_enrolled: int, nth: int) -> np.ndarray:
+    """The chance of each rank, (n_impostors,), for the `nth` nearest of a subset."""
+    skipped = np.arange(n_impostors) - (nth - 1)
+    return nhypergeom.pmf(skipped, n_impostors, n_impostors - n_enrolled, nth)
 
 
-def _count_transform(chances: np.ndarray, circle: np.ndarray) -> np.ndarray:
-    """E[z ** count] at each z of `circle`, for each row of independent chances."""
+def _search(
+    distances: np.ndarray,
+    pair: np.ndarray,
+    mates: np.ndarray,
+    ranks: np.ndarray,
+    step: float,
+    rng: np.random.Generator,
+) -> Trials:
+    """Summarise the galleries, (n_trials, n_identities), overwriting `distances`."""
+    n_rivals = np.sum(distances <= mates[pair, None] + TIE, axis=1, dtype=np.int32)
+    if step:
+        # Binary codes have few distinct distances, and the tail needs a continuum.
+        # Spreading each down over one step changes no outcome, as a tie is a loss.
+        distances -= step * rng.random(distances.shape, np.float32)
+    neighbor = distances.argmin(axis=1)
+    distances.partition(ranks[-1])
+    distances[:, : ranks[-1]].sort()
+    return Trials(pair, neighbor, n_rivals, distances[:, ranks])
+
+
+def _rivals(
+    distances: np.ndarray,
+    probe_of: np.ndarray,
+    mates: np.ndarray,
+    ids: np.ndarray,
+    counts: np.ndarray,
+) -> csr_array:
+    """Distribution of each pair's number of rivals, (n_pairs, n_identities).
+
+    Each identity is a rival with the share of its templates that are as near as the
+    mate. The sum of such chances is inverted from its generating function.
+    """
+    shape = len(mates), len(counts)
+    as_near = distances[probe_of] <= mates[:, None] + TIE
+    pair, column = np.divmod(np.flatnonzero(as_near), len(ids))
+    chances = csr_array((1 / counts[ids[column]], (pair, ids[column])), shape=shape)
     # The chances are ratios of small integers, so few of them are distinct.
-    row, column = np.nonzero(chances)
-    values, value_of = np.unique(chances[row, column], return_inverse=True)
+    values, value_of = np.unique(chances.data, return_inverse=True)
     tally = csr_array(
-        (np.ones(len(row)), (row, value_of)), shape=(len(chances), len(values))
+        (np.ones(chances.nnz), value_of, chances.indptr), (len(mates), len(values))
     )
-    return np.exp(tally @ np.log(1 + np.outer(values, circle - 1)))
+    width = min(WINDOW, len(counts) | 1)
+    circle = np.exp(-2j * np.pi * np.fft.rfftfreq(width))
+    folded = np.fft.irfft(
+        np.exp(tally @ np.log(1 + np.outer(values, circle - 1))), width
+    )
+
+    first = np.minimum(tally @ values - width // 2, len(counts) - width).clip(0)
+    pair, residue = np.nonzero(folded > TIE)
+    first = first.round().astype(np.intp)[pair]
+    n_rivals = first + (residue - first) % width
+    return csr_array((folded[pair, residue], (pair, n_rivals)), shape=shape)

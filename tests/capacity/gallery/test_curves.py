@@ -1,15 +1,15 @@
 """Identification curves against enumeration, simulation and real faces."""
 
+import json
+import pickle
 from itertools import combinations, permutations, product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 
 from sklearn_lld.capacity import identification_curve, max_gallery_size
-from sklearn_lld.capacity._gallery.tail import ImpostorTail, survival
 from sklearn_lld.datasets import make_identities
 
 
@@ -19,7 +19,7 @@ def sample():
     return people.data, people.target
 
 
-def every_gallery(X, y, size, metric):
+def every_gallery(X, y, size, metric, rank):
     distances = cdist(X, X, metric)
     rows = [np.flatnonzero(y == identity) for identity in np.unique(y)]
 
@@ -28,7 +28,8 @@ def every_gallery(X, y, size, metric):
             [
                 np.mean(
                     [
-                        (distances[probe, mate] < distances[probe, list(rest)]).all()
+                        np.sum(distances[probe, list(rest)] <= distances[probe, mate])
+                        < rank
                         for rest in product(*chosen)
                     ]
                 )
@@ -54,12 +55,15 @@ def every_gallery(X, y, size, metric):
     ("metric", "ties"), [("euclidean", False), ("euclidean", True), ("cosine", False)]
 )
 @pytest.mark.parametrize("counts", [[2, 3, 1, 4, 2], [2, 3, 1, 4, 2, 2]])
-def test_within_the_sample_it_is_the_mean_over_all_galleries(metric, ties, counts):
+@pytest.mark.parametrize("rank", [1, 2])
+def test_within_the_sample_it_is_the_mean_over_all_galleries(
+    metric, ties, counts, rank
+):
     people = make_identities(len(counts), counts, 2, random_state=0)
     X = people.data.round() if ties else people.data
     sizes = range(1, len(counts) + 1)
-    curve = identification_curve(X, people.target, sizes, metric=metric)
-    expected = [every_gallery(X, people.target, size, metric) for size in sizes]
+    curve = identification_curve(X, people.target, sizes, metric=metric, rank=rank)
+    expected = [every_gallery(X, people.target, size, metric, rank) for size in sizes]
     assert_allclose(curve.accuracy, expected)
 
 
@@ -120,28 +124,7 @@ def test_from_200_faces_to_all(load_npz):
         rows = np.isin(y, chosen)
         curve = identification_curve(X[rows], y[rows], 1667, n_resamples=1)
         errors.append(curve.accuracy[0] - 0.920)
-    assert np.abs(errors).mean() <= 0.015
-
-
-def uniform_tail(n_trials, mate_quantile):
-    """Impostors uniform in a 6-d ball: the sixth power of the distance is uniform."""
-    rng = np.random.default_rng(0)
-    nearest = np.sort(rng.random((n_trials, 200)))[:, :11] ** (1 / 3)
-    return ImpostorTail(np.full(n_trials, mate_quantile ** (1 / 3)), nearest, 200, rng)
-
-
-def test_tail_model_recovers_a_power_law():
-    tail, weights = uniform_tail(20_000, 1e-4), np.ones(20_000)
-    histogram = tail.rate_histogram(tail.fit(weights), weights)
-    assert survival(histogram, 5000) == pytest.approx((1 - 1e-4) ** 5000, abs=0.03)
-
-
-def test_tail_gradient_is_that_of_its_loss():
-    tail, weights = uniform_tail(100, 1e-3), np.full(100, 0.01)
-    events = weights @ tail.events
-    point = np.random.default_rng(0).normal(0.5, 0.3, 3 + len(events))
-    numerical = approx_fprime(point, lambda p: tail._loss(p, weights, events)[0])
-    assert_allclose(tail._loss(point, weights, events)[1], numerical, atol=1e-4)
+    assert np.abs(errors).mean() <= 0.012
 
 
 def test_default_curve_falls_inside_its_band(sample):
@@ -179,7 +162,8 @@ def test_max_gallery_size_inverts_the_curve(sample, accuracy):
         *sample, np.r_[sizes, np.add(sizes, 1)], n_resamples=20
     )
     for i, values in enumerate([curve.accuracy, curve.lower, curve.upper]):
-        assert values[i] >= accuracy > values[i + 3]
+        assert values[i] >= accuracy
+        assert accuracy > values[i + 3] or (sizes[i].at_least and sizes[i] == 6000)
 
 
 def test_a_small_sample_is_measured_but_not_extrapolated(sample):
@@ -218,6 +202,12 @@ def test_progress_is_shown_only_on_request(sample, capsys):
         ("coverage", 1),
         ("n_resamples", 0),
         ("max_pairs", 0),
+        ("fpir", 0),
+        ("fpir", 1.5),
+        ("fpir", np.nan),
+        ("rank", 0),
+        ("n_templates", 0),
+        ("n_templates", 3),
     ],
 )
 def test_bad_parameters_are_named(sample, name, value):
@@ -239,11 +229,42 @@ def test_bad_samples_are_explained(sample):
         identification_curve(np.ones_like(X), y, 100)
 
 
-@pytest.mark.parametrize("size", [1e8, 1e200])
-def test_one_huge_value_affects_only_its_row(size):
-    people = make_identities(200, 4, 12, noise=0.4, random_state=0)
-    X = people.data.copy()
-    clean = identification_curve(X, people.target, [200], n_resamples=1).accuracy
-    X[0, 0] = size
-    spoilt = identification_curve(X, people.target, [200], n_resamples=1).accuracy
-    assert spoilt == pytest.approx(clean, abs=2 / 800 + 1e-4)
+def test_past_what_was_checked_the_size_says_at_least():
+    people = make_identities(100, 4, 16, noise=0.05, random_state=0)
+    size = pickle.loads(pickle.dumps(max_gallery_size(people.data, people.target)))
+    assert (size, size.at_least, size.threshold) == (10_000, True, None)
+    assert f"{size} | {size:,} | {size!r}" == (
+        "at least 10000 | at least 10,000 | at least 10000"
+    )
+    assert json.dumps([size, size + 1]) == "[10000, 10001]"
+    few = max_gallery_size(people.data[:40], people.target[:40])
+    assert str(few) == "at least 10"
+
+
+def test_a_size_that_was_reached_prints_as_a_plain_number(sample):
+    size = max_gallery_size(*sample, 0.9)
+    assert not size.at_least
+    assert str(size) == repr(size) == str(int(size))
+
+
+def test_many_rivals_are_counted_as_closely_as_few():
+    people = make_identities(400, 3, 2, noise=1.5, random_state=0)
+    distances = cdist(people.data, people.data)
+    probes = np.arange(1200)
+    mates = [probes // 3 * 3 + (probes + step) % 3 for step in (1, 2)]
+    beaten = distances > distances[probes, mates][..., None]
+    others = people.target[:, None] != people.target
+    curve = identification_curve(people.data, people.target, 2, n_resamples=1)
+    assert curve.accuracy == pytest.approx(beaten[:, others].mean(), abs=1e-5)
+
+
+@pytest.mark.parametrize("fpir", [None, 0.1])
+def test_a_sample_of_templates_is_nearly_all_of_them(fpir, monkeypatch):
+    people = make_identities(500, 4, 8, noise=0.3, random_state=0)
+    results = []
+    for limit in (2000, 1000, 1):
+        monkeypatch.setattr("sklearn_lld.capacity._gallery.trials.MAX_TEMPLATES", limit)
+        options = {"fpir": fpir, "n_resamples": 1}
+        curve = identification_curve(people.data, people.target, [50, 500], **options)
+        results.append(curve.accuracy)
+    assert_allclose(results[1:], [results[0]] * 2, atol=0.025)

@@ -1,0 +1,121 @@
+"""What enrolling identities beyond the sample does to its probes and its strangers."""
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+from scipy.special import pdtr
+from tqdm.auto import tqdm
+
+from sklearn_lld.capacity._gallery.matchers import TIE
+from sklearn_lld.capacity._gallery.tail import ImpostorTail
+from sklearn_lld.capacity._gallery.trials import Trials
+
+# Few enough to lie in the tail of a gallery of 200, and enough to show its slope.
+N_NEAREST = 7
+# A sample cannot show a chance of under one in all its pairs of identities. There, each
+# resample multiplies the tail's slope by a log-normal factor. Its deviation rises with
+# that of the frailty, since near-twins come with uneven surroundings: from what covers
+# generated identities that are all alike, to what covers sentence embeddings.
+FRAILTY_STD, UNSEEN_SLOPE_STD = (0, 0.2), (0.2, 0.7)
+# Bins for the log chance of a newcomer: 5% apart, and down to where 1e12 hold none.
+LOG_CHANCES = np.linspace(-45, 0, 901)
+# False matches are modelled at these depths, in median depths of an impostor from the
+# sample's own threshold, and interpolated. They thin out down to a chance of e^-45.
+DEPTHS = np.geomspace(120, 3, 16) - 6
+
+
+class Newcomers:
+    """The tail model, fitted under each weighting of the trials.
+
+    Parameters
+    ----------
+    trials : Trials
+        The sample's trials, whose first impostors are the nearest few.
+    mates : ndarray of shape (n_trials,)
+        Distance to the mate.
+    floor : float
+        The least distance that the matcher can give.
+    weights, impostor_weights : ndarray of shape (n_weightings, n_trials)
+        Weight of each trial's probe, and of its close impostors. Rows sum to 1.
+    n_identities, n_independent : int
+        Identities in the sample, and those of them that have probes.
+    fpir : float or None
+        The false positive identification rate that thresholds will be asked for.
+    """
+
+    def __init__(
+        self,
+        trials: Trials,
+        mates: np.ndarray,
+        floor: float,
+        weights: np.ndarray,
+        impostor_weights: np.ndarray,
+        n_identities: int,
+        n_independent: int,
+        fpir: float | None,
+        rng: np.random.Generator,
+        verbose: bool,
+    ) -> None:
+        # In a small sample, a fifth of the impostors is as much as counts as a tail.
+        n_nearest = min(N_NEAREST, 1 + n_identities // 5)
+        nearest = np.maximum(trials.impostors[:, :n_nearest] - floor, TIE)
+        mates = np.maximum(mates - floor, TIE)
+        draw_rng, slope_rng, prior_rng = rng.spawn(3)
+        tail = ImpostorTail(mates, nearest, n_identities, n_independent, draw_rng)
+        self.floor, self.n_rivals = floor, trials.n_rivals
+
+        # The mate's distance comes first, and then any candidate thresholds.
+        log_distances = np.log(mates)[None]
+        if fpir is not None:
+            own = np.quantile(nearest[:, 0], max(fpir, 1 / n_independent))
+            self.log_grid = np.log(own) - tail.median_depth * DEPTHS
+            candidates = np.tile(self.log_grid[:, None], len(mates))
+            log_distances = np.r_[log_distances, candidates]
+        # A mate beyond the nearest few has rivals enough to count.
+        is_counted = trials.n_rivals >= n_nearest
+        counted = np.log((trials.n_rivals[is_counted] + 0.5) / n_identities)
+        rarest = np.log(2 / n_identities / n_independent)
+
+        mode = tail.fit(weights[0])
+        slope_std = np.interp(np.exp(-mode[0] / 2), FRAILTY_STD, UNSEEN_SLOPE_STD)
+        self.mate_bins = np.empty(weights.shape, dtype=np.int16)
+        self.histograms = np.empty(
+            (len(weights), len(log_distances) - 1, len(LOG_CHANCES))
+        )
+        for i in tqdm(range(len(weights)), "Resampling", disable=not verbose):
+            parameters, slope = mode, 1.0
+            if i:
+                prior_mean = prior_rng.standard_normal(len(tail.prior))
+                parameters = tail.fit(impostor_weights[i], mode, prior_mean)
+                slope = slope_rng.lognormal(sigma=slope_std)
+            logs = tail.log_chances(parameters)(log_distances)
+            logs += (slope - 1) * np.minimum(logs - rarest, 0)
+            logs[0, is_counted] = counted
+            self.mate_bins[i], *bins = _nearest_bin(logs)
+            for j, row in enumerate(bins):
+                self.histograms[i, j] = np.bincount(row, weights[i], len(LOG_CHANCES))
+
+    def survival(self, n_new: int, rank: int) -> np.ndarray:
+        """The chance that a mate stays within `rank`, (n_weightings, n_trials)."""
+        room, room_of = np.unique(np.minimum(self.n_rivals, rank), return_inverse=True)
+        room = rank - 1 - room[:, None]
+        table = pdtr(room.clip(0), n_new * np.exp(LOG_CHANCES)) * (room >= 0)
+        return table.ravel()[room_of * len(LOG_CHANCES) + self.mate_bins]
+
+    def false_matches(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Thresholds, and -log(1 - FPIR) at them in a gallery of `size` newcomers.
+
+        The shapes are (n_thresholds,) and (n_weightings, n_thresholds).
+        """
+        fpir = self.histograms @ -np.expm1(-size * np.exp(LOG_CHANCES))
+        logs = np.log(-np.log1p(-fpir.clip(1e-100, 1 - TIE)))
+        # Sixteen steps within each are as good as a continuum.
+        fine = np.interp(
+            np.arange(0, len(DEPTHS) - 1, 1 / 16), range(len(DEPTHS)), self.log_grid
+        )
+        hazards = np.exp(PchipInterpolator(self.log_grid, logs, axis=1)(fine))
+        return self.floor + np.exp(fine), hazards
+
+
+def _nearest_bin(logs: np.ndarray) -> np.ndarray:
+    lowest, width = LOG_CHANCES[0], LOG_CHANCES[1] - LOG_CHANCES[0]
+    return ((logs - (lowest - width / 2)) / width).clip(0).astype(np.intp)

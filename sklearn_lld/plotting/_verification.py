@@ -1,0 +1,141 @@
+"""The detection error tradeoff of one-to-one matching."""
+
+from typing import Any, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+
+from sklearn_lld.capacity import VerificationCurve
+from sklearn_lld.plotting._axes import add_band, add_to_legend, get_axes
+
+# About evenly spaced on a normal deviate scale.
+TICKS = [1e-8, 1e-6, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8]
+
+
+class VerificationCurveDisplay:
+    """DET plot: false non-matches against false matches, with a band.
+
+    Both axes are on the normal deviate scale, on which Gaussian scores give a straight
+    line. Lower is better. Usually made by :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    fmr, fnmr : ndarray of shape (n_thresholds,)
+        False match rate and false non-match rate.
+    lower, upper : ndarray of shape (n_thresholds,)
+        Ends of the band around `fnmr`.
+    name : str, default=None
+        Name of the curve in the legend.
+
+    Attributes
+    ----------
+    line_ : matplotlib Line2D
+        The curve.
+    band_ : matplotlib PolyCollection
+        The band.
+    ax_ : matplotlib Axes
+        The axes of the plot.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn_lld.capacity import verification_curve
+    >>> from sklearn_lld.datasets import make_identities
+    >>> from sklearn_lld.plotting import VerificationCurveDisplay
+    >>> people = make_identities(100, random_state=0)
+    >>> curve = verification_curve(people.data, people.target)
+    >>> VerificationCurveDisplay.from_predictions(curve).ax_.get_xlabel()
+    'False match rate'
+    """
+
+    def __init__(
+        self,
+        *,
+        fmr: ArrayLike,
+        fnmr: ArrayLike,
+        lower: ArrayLike,
+        upper: ArrayLike,
+        name: str | None = None,
+    ) -> None:
+        self.fmr = fmr
+        self.fnmr = fnmr
+        self.lower = lower
+        self.upper = upper
+        self.name = name
+
+    @classmethod
+    def from_predictions(
+        cls,
+        curve: VerificationCurve,
+        *,
+        name: str | None = None,
+        ax: Axes | None = None,
+        **line_kwargs: Any,
+    ) -> Self:
+        """Plot a result of :func:`~sklearn_lld.capacity.verification_curve`.
+
+        Parameters
+        ----------
+        curve : VerificationCurve
+            The error rates.
+        name : str, default=None
+            Name of the curve in the legend.
+        ax : matplotlib Axes, default=None
+            Axes to draw on. None makes a new figure.
+        **line_kwargs : dict
+            Passed to Matplotlib's `plot`.
+
+        Returns
+        -------
+        display : VerificationCurveDisplay
+            The display, plotted.
+        """
+        _, lower, upper = curve.fnmr_at(curve.fmr, return_interval=True)
+        display = cls(
+            fmr=curve.fmr, fnmr=curve.fnmr, lower=lower, upper=upper, name=name
+        )
+        return display.plot(ax, **line_kwargs)
+
+    def plot(
+        self, ax: Axes | None = None, *, name: str | None = None, **line_kwargs: Any
+    ) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Axes to draw on. None makes a new figure.
+        name : str, default=None
+            Name in the legend, in place of the display's own.
+        **line_kwargs : dict
+            Passed to Matplotlib's `plot`.
+
+        Returns
+        -------
+        self : VerificationCurveDisplay
+            The display.
+        """
+        ax = get_axes(ax)
+        (self.line_,) = ax.plot(self.fmr, self.fnmr, **line_kwargs)
+        self.band_ = add_band(ax, self.line_, self.fmr, self.lower, self.upper)
+        ax.set_xscale("function", functions=(_normal_deviate, ndtr))
+        ax.set_yscale("function", functions=(_normal_deviate, ndtr))
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_ticks(TICKS, [f"{tick:g}" for tick in TICKS])
+        # The scale has no 0 or 1, so the view starts at the lowest rate drawn above 0.
+        ax.set(
+            xlim=(min(ax.dataLim.minposx, 0.01), 0.5),
+            ylim=(np.clip(ax.dataLim.minposy, 1e-4, 0.01), 0.95),
+            xlabel="False match rate",
+            ylabel="False non-match rate",
+        )
+        add_to_legend(ax, self.line_, self.name if name is None else name)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+def _normal_deviate(rates: ArrayLike) -> np.ndarray:
+    return ndtri(np.clip(rates, 1e-15, 1 - 1e-15))
