@@ -6,7 +6,12 @@ import pytest
 import sklearn
 from scipy.stats import chi2
 from sklearn.decomposition import PCA
-from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    LeaveOneGroupOut,
+    cross_validate,
+)
 from sklearn.pipeline import make_pipeline
 
 from sklearn_lld import GaussianCapacityEstimator, MDSProjector, UncertaintyStudent
@@ -91,3 +96,52 @@ def test_pandas_output_passes_through():
         assert model.fit(frame, people.target)[-1].log10_capacity_ == expected
     model.set_output(transform="pandas").fit(frame, people.target)
     assert model[-1].log10_capacity_ == expected
+
+
+def bound(X, ids):
+    return GaussianCapacityEstimator().fit(X, ids).log10_capacity_
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_one_identity_with_half_the_rows_does_not_move_the_bound(seed):
+    people = make_identities(301, [4] * 300 + [1200], 16, noise=0.5, random_state=seed)
+    X, ids = people.data, people.target
+    model = chain("passthrough").fit(X, ids)
+    assert abs(model[-1].log10_capacity_ - bound(X, ids)) < 0.1
+    new = make_identities(300, 4, 16, noise=0.5, random_state=9)
+    stated = model[:-1].transform(new.data)
+    assert abs(bound(stated, new.target) - bound(new.data, new.target)) < 0.2
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+def test_copies_do_not_move_the_bound(metric):
+    people = make_identities(300, 4, 16, noise=0.5, random_state=0)
+    model = chain(MDSProjector(12, metric, max_iter=60, random_state=0), max_iter=60)
+    clean, copied = (
+        model.fit(people.data[rows], people.target[rows])[-1].log10_capacity_
+        for rows in (slice(None), np.r_[:1200, :1200:2])
+    )
+    assert abs(copied - clean) < 0.15
+
+
+def test_images_to_a_bound_in_one_pipeline():
+    people = make_identities(120, 4, 3, noise=0.2, random_state=0)
+    teacher, ids = people.data, people.target
+    rng = np.random.default_rng(0)
+    pixels = teacher @ rng.normal(size=(3, 16)) + 0.1 * rng.normal(size=(len(ids), 16))
+    images = pixels.reshape(-1, 4, 4)
+    model = chain("passthrough", max_iter=60)
+    model.fit(images, ids, uncertaintystudent__teacher=teacher)
+    alone = UncertaintyStudent(max_iter=60, random_state=0).fit(images, teacher, ids)
+    assert model[-1].log10_capacity_ == bound(alone.transform(images), ids)
+
+    options = {"cv": GroupKFold(2), "error_score": "raise"}
+    params = {"uncertaintystudent__teacher": teacher}
+    plain = cross_validate(model, images, ids, groups=ids, params=params, **options)
+    with sklearn.config_context(enable_metadata_routing=True):
+        params = {"teacher": teacher, "groups": ids}
+        routed = cross_validate(model, images, ids, params=params, **options)
+        student = cross_validate(model[1], images, ids, params=params, **options)
+    assert plain["test_score"].tolist() == routed["test_score"].tolist()
+    assert plain["test_score"].min() > 0.5
+    assert student["test_score"].min() > -1

@@ -6,6 +6,7 @@ import pickletools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import joblib
 import numpy as np
@@ -21,6 +22,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_lld import MDSProjector, UncertaintyStudent
+from sklearn_lld._utils.validation import unpack_rows
 from sklearn_lld.datasets import make_identities
 
 PEOPLE = make_identities(43, 3, 6, random_state=0)
@@ -80,6 +82,8 @@ CONTAINERS = {
     "nullable": lambda path: pd.DataFrame(X, columns=COLUMNS).astype("Float64"),
     "object": lambda path: pd.DataFrame(X, columns=COLUMNS).astype(object),
     "categorical": lambda path: pd.DataFrame(X, columns=COLUMNS).astype("category"),
+    "tensor with gradients": lambda path: torch.tensor(X, requires_grad=True),
+    "column of arrays": lambda path: pd.Series(list(X)),
     "polars": lambda path: pl.DataFrame(X, schema=COLUMNS),
 }
 
@@ -88,7 +92,12 @@ CONTAINERS = {
 def test_containers_give_one_result(model, container, tmp_path):
     data = CONTAINERS[container](tmp_path)
     assert_array_equal(result(model, data), result(model))
-    assert_array_equal(np.asarray(data, dtype=float), X)
+    assert_array_equal(np.asarray(unpack_rows(data), dtype=float), X)
+
+
+def test_bfloat16(model):
+    data = torch.tensor(X).bfloat16()
+    assert_array_equal(result(model, data), result(model, data.float().numpy()))
 
 
 def test_input_that_needs_no_conversion_is_not_modified():
@@ -138,6 +147,8 @@ def test_global_settings_do_not_matter(model):
     expected = result(model)
     with torch.no_grad(), sklearn.config_context(enable_metadata_routing=True):
         assert_array_equal(result(model), expected)
+    with torch.inference_mode(), torch.autocast("cpu"):
+        assert_array_equal(result(model), expected)
     torch.set_default_dtype(torch.float64)
     try:
         assert_array_equal(result(model), expected)
@@ -172,6 +183,26 @@ def test_parameters_set_after_fit_leave_the_model_intact(model):
     # An absent device is what a model from a GPU meets on a machine without one.
     model.set_params(hidden_layer_sizes=(3,), random_state=5, device="cuda:99")
     assert_array_equal(model.transform(X), before)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("n_threads", 0), ("device", "gpu"), ("n_mc_samples", 0.5)]
+)
+def test_a_bad_parameter_set_after_fit_is_named(model, name, value):
+    if name not in model.get_params():
+        model = UncertaintyStudent(max_iter=5)
+    model.fit(X, IDS).set_params(**{name: value})
+    for call in (model.transform, partial(model.score, y=IDS)):
+        with pytest.raises((ValueError, TypeError), match=name):
+            call(X)
+
+
+def test_no_other_parameter_is_read_after_fit(model):
+    before, score = model.fit(X, IDS).transform(X), model.score(X, IDS)
+    others = set(model.get_params()) - {"n_threads", "device", "n_mc_samples", "module"}
+    model.set_params(**dict.fromkeys(others, "nonsense"))
+    assert_array_equal(model.transform(X), before)
+    assert model.score(X, IDS) == score
 
 
 @needs_gpu

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -15,10 +16,8 @@ from sklearn.base import (
 )
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 from torch.utils.data import TensorDataset
 
-from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.validation import (
     atomic_fit,
@@ -27,13 +26,14 @@ from sklearn_lld._utils.validation import (
     check_real,
     private_rng,
 )
+from sklearn_lld.neural._projector import inputs
 from sklearn_lld.neural._projector.network import ProjectorNetwork
-from sklearn_lld.neural._projector.stress import StressLoss, stress
-from sklearn_lld.neural._training import arrays, layers, runtime
-from sklearn_lld.neural._training.batches import MAX_HELD_OUT, Split, split_groups
+from sklearn_lld.neural._projector.stress import ProjectorLoss, stress
+from sklearn_lld.neural._training import arrays, batches, layers, runtime
 from sklearn_lld.neural._training.trainer import check_training_parameters, train
 
 MAX_STRESS_ROWS = 10_000  # Their 50 million pairs fix the stress to about 1%.
+BLOCK_ROWS = 512  # Enough for efficient products, and few enough for the cache.
 MIN_HELD_OUT = 5  # Fewer rows cannot tell a good map from a bad one.
 
 
@@ -43,22 +43,27 @@ class MDSProjector(
     """Project embeddings to few dimensions while preserving their distances.
 
     A network f is trained to minimise ``Σ (d(x_i, x_j) - ‖f(x_i) - f(x_j)‖)²`` over
-    the pairs in small batches of rows, starting from PCA. Unlike
-    :class:`sklearn.manifold.MDS`, it maps new rows and builds no n x n matrix.
+    the pairs in small batches of rows, while each row keeps its nearest neighbours. It
+    starts from PCA. Unlike :class:`sklearn.manifold.MDS`, it maps new rows and builds
+    no n x n matrix.
 
     Parameters
     ----------
     n_components : int, default=2
         Dimension of the output; at most that of the input.
     metric : {"cosine", "euclidean"}, default="cosine"
-        The distance d between input rows. "cosine" is ``1 - cos``.
+        The distance d between input rows. "cosine" is ``1 - cos``. It refuses a dense
+        row of zeros, and puts an empty sparse row at 0.5 from every other.
+    neighbor_weight : float, default=0.1
+        Weight of keeping each row's neighbours, which decide identification, against
+        keeping all distances. 0 gives the lowest stress.
     hidden_layer_sizes : tuple of int, default=(128,)
         Widths of the hidden layers that correct the linear map.
     alpha : float, default=1.0
         Weight of the penalty ``‖θ‖²`` against the sum over all training pairs, for
         inputs scaled to a mean squared length of 1. It matters below a few thousand
         rows, where it keeps the map good for new ones.
-    max_iter : int, default=600
+    max_iter : int, default=400
         Number of gradient steps, over which the learning rate falls to zero.
     batch_size : int, default=128
         Rows in a step; all their pairs are used.
@@ -90,6 +95,9 @@ class MDSProjector(
         Mean of the rows (scaled to unit length under "cosine").
     scale_ : float
         Their root mean squared distance from `mean_`.
+    basis_ : ndarray of shape (n_features, n_axes) or None
+        The leading axes on which the network sees rows of many columns (over 512, and
+        over 8 a component). None for other rows.
     metric_ : str
         The metric that was fitted.
     architecture_ : dict
@@ -126,9 +134,10 @@ class MDSProjector(
         n_components: int = 2,
         metric: str = "cosine",
         *,
+        neighbor_weight: float = 0.1,
         hidden_layer_sizes: tuple[int, ...] = (128,),
         alpha: float = 1.0,
-        max_iter: int = 600,
+        max_iter: int = 400,
         batch_size: int = 128,
         learning_rate: float = 0.01,
         validation_fraction: float = 0.1,
@@ -142,6 +151,7 @@ class MDSProjector(
     ) -> None:
         self.n_components = n_components
         self.metric = metric
+        self.neighbor_weight = neighbor_weight
         self.hidden_layer_sizes = hidden_layer_sizes
         self.alpha = alpha
         self.max_iter = max_iter
@@ -162,7 +172,7 @@ class MDSProjector(
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The embeddings. Beyond ``max_iter * batch_size`` rows, a random sample of
             that size is all that training can visit.
         y : None
@@ -175,6 +185,7 @@ class MDSProjector(
         """
         check_training_parameters(self)
         check_option(self.metric, "metric", ("cosine", "euclidean"))
+        weight = check_real(self.neighbor_weight, "neighbor_weight", low=0)
         alpha = check_real(self.alpha, "alpha", low=0)
         fraction = check_real(
             self.validation_fraction, "validation_fraction", 0, 1, closed="left"
@@ -185,34 +196,41 @@ class MDSProjector(
         check_scalar(self.n_components, "n_components", Integral, min_val=1)
         if (k := int(self.n_components)) > d:
             raise ValueError(f"n_components={k} must not exceed n_features={d}.")
-        self.architecture_: dict[str, Any] = {
-            "n_features": d,
-            "n_components": k,
-            "hidden_sizes": layers.check_hidden_sizes(self.hidden_layer_sizes),
-        }
+        hidden_sizes = layers.check_hidden_sizes(self.hidden_layer_sizes)
 
         rng = private_rng(self.random_state)
-        rows = self._fit_scaling(_sample(data, self.max_iter * self.batch_size, rng))
-        order = rng.permutation(len(rows))
-        if fraction * len(rows) >= MIN_HELD_OUT:
-            split = split_groups(order, min(fraction, 1 - 3 / len(rows)), rng)
-        else:
-            split = Split(order, order[:MAX_HELD_OUT])
+        sample = inputs.sample_rows(data, self.max_iter * self.batch_size, rng)
+        sample = inputs.as_compared(sample, self.metric)
+        self.mean_, self.scale_ = inputs.fit_scaling(sample, data, self.metric)
+        split = _split_rows(sample.shape[0], fraction, rng)
+        seed, first = (
+            int(rng.integers(2**31 - 1)),
+            split.train[: arrays.MAX_LINEAR_ROWS],
+        )
+        self.basis_ = inputs.fit_basis(sample, first, k, seed)
+        width = d if self.basis_ is None else self.basis_.shape[1]
+        self.architecture_: dict[str, Any] = {
+            "n_features": width,
+            "n_components": k,
+            "hidden_sizes": hidden_sizes,
+        }
         decay = 4 * alpha / (n * (n - 1))
         optimizer = partial(self.optimizer or torch.optim.Adam, weight_decay=decay)
         with runtime.torch_state(self.n_threads):
-            seed = int(rng.integers(2**31 - 1))
+            rows = self._inputs(sample).float()
             start = ProjectorNetwork(**self.architecture_, seed=seed)
-            sample = rows[split.train[: arrays.MAX_LINEAR_ROWS]]
-            start.start_at_pca(sample.double(), self.metric)
-            network, loss = copy.deepcopy(start), StressLoss(self.metric)
-            pairs = TensorDataset(rows, rows)
+            start.start_at_pca(rows[first].double(), self.metric)
+            network, pairs = copy.deepcopy(start), TensorDataset(rows, rows)
+            loss = ProjectorLoss(self.metric, weight, width)
             self.n_iter_, self.loss_curve_ = train(
                 self, network, loss, pairs, split, rng, optimizer
             )
             # Where PCA is exact, training can only add noise.
-            sample = rows[split.held_out[:1000]]
-            best = min(start, network.cpu(), key=lambda f: loss(f(sample), sample))
+            held_out = batches.in_order(split.subsets(pairs)[1], self.batch_size)
+            best = min(
+                [start, network.cpu()],
+                key=lambda f: sum(loss(f(part), part).item() for part, _ in held_out),
+            )
         self.weights_ = layers.export_weights(best)
         return self
 
@@ -221,7 +239,7 @@ class MDSProjector(
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The embeddings.
 
         Returns
@@ -237,7 +255,7 @@ class MDSProjector(
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The embeddings. All pairs count; of more than 10,000 rows, all pairs of a
             fixed sample of that size.
 
@@ -248,17 +266,17 @@ class MDSProjector(
         """
         check_is_fitted(self, "weights_")
         data = self._check_rows(X, reset=False, ensure_min_samples=2)
-        data = arrays.as_double(_sample(data, MAX_STRESS_ROWS, private_rng(0)))
-        points = self._project(data) / self._distance_unit
-        with runtime.torch_state(self.n_threads):
-            return stress(self._to_tensor(data), torch.from_numpy(points), self.metric_)
+        data = inputs.sample_rows(data, MAX_STRESS_ROWS, private_rng(0))
+        rows = inputs.as_compared(data, self.metric_)
+        points = self._project(data.astype(np.float64)) / self._distance_unit
+        return stress(rows / self.scale_, points, self.metric_)
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """The negative of `stress`, so that higher is better.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The embeddings.
         y : None
             Ignored.
@@ -270,44 +288,35 @@ class MDSProjector(
         """
         return -self.stress(X)
 
-    def _check_rows(self, X: ArrayLike, **options: Any) -> np.ndarray:
-        data = check_features(self, X, dtype=arrays.DTYPES, **options)
-        if self.metric_ == "cosine" and not (nonzero := data.any(axis=1)).all():
+    def _check_rows(self, X: ArrayLike, **options: Any) -> Any:
+        data = check_features(
+            self, X, dtype=arrays.DTYPES, accept_sparse="csr", **options
+        )
+        if self.metric_ == "euclidean" or sparse.issparse(data):
+            return data
+        if not (nonzero := data.any(axis=1)).all():
             raise ValueError(
                 f"Row {nonzero.argmin()} of X is all zeros, so it has no cosine "
                 "distance to any other. Drop it, or use metric='euclidean'."
             )
         return data
 
-    def _fit_scaling(self, X: np.ndarray) -> Tensor:
-        """Set `mean_` and `scale_`, and return X scaled."""
-        X = self._as_compared(X)
-        self.mean_, deviations = arrays.location_and_scale(X, "X")
-        self.scale_ = float(np.linalg.norm(deviations)) or 1.0
-        return torch.from_numpy(X - self.mean_).div_(self.scale_).float()
+    def _inputs(self, rows: Any) -> torch.Tensor:
+        scaled = inputs.network_inputs(rows, self.mean_, self.scale_, self.basis_)
+        return torch.from_numpy(scaled)
 
-    def _as_compared(self, X: np.ndarray) -> np.ndarray:
-        """Rows in float64; under the cosine metric, of unit length."""
-        X = arrays.as_double(X)
-        if self.metric_ == "cosine":
-            X = X / np.abs(X).max(axis=1, keepdims=True)  # Squares could overflow.
-            X /= np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
-        return X
-
-    def _to_tensor(self, X: np.ndarray) -> Tensor:
-        return torch.from_numpy((self._as_compared(X) - self.mean_) / self.scale_)
-
-    def _project(self, X: np.ndarray) -> np.ndarray:
+    def _project(self, X: Any) -> np.ndarray:
         options = runtime.inference_options(self.device)
-        network = ProjectorNetwork(**self.architecture_, seed=0)
-        layers.import_weights(network, self.weights_).to(**options)
         dtype = np.float32 if X.dtype == np.float32 else np.float64
-        points = np.empty((len(X), self._n_features_out), dtype=dtype)
-        width = X.shape[1] + sum(self.architecture_["hidden_sizes"])
+        points = np.empty((X.shape[0], self._n_features_out), dtype=dtype)
         with runtime.torch_state(self.n_threads), torch.no_grad():
-            for rows in row_blocks(len(X), width, 2**17):
-                block = network(self._to_tensor(X[rows]).to(**options)).cpu().numpy()
-                points[rows] = arrays.check_output(block * self._distance_unit)
+            network = ProjectorNetwork(**self.architecture_, seed=0)
+            layers.import_weights(network, self.weights_).to(**options)
+            for start in range(0, len(points), BLOCK_ROWS):
+                rows = slice(start, start + BLOCK_ROWS)
+                block = self._inputs(inputs.as_compared(X[rows], self.metric_))
+                block = network(block.to(**options)).cpu().numpy()
+                points[rows] = _round(arrays.check_output(block * self._distance_unit))
         return points
 
     @property
@@ -319,12 +328,30 @@ class MDSProjector(
     def _n_features_out(self) -> int:
         return self.architecture_["n_components"]
 
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if version == 1:
+            state["neighbor_weight"] = 0.1
+            if "weights_" in state:
+                state["basis_"] = None
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
         return tags
 
 
-def _sample(X: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `size` rows, in their order, which suits a memmap."""
-    return X[np.sort(rng.choice(len(X), min(len(X), size), replace=False))]
+def _round(values: np.ndarray) -> np.ndarray:
+    """Keep single precision's digits, so that copies of a row stay exact copies.
+
+    The last bits of a matrix product depend on a row's place in it.
+    """
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)
+
+
+def _split_rows(n_rows: int, share: float, rng: np.random.Generator) -> batches.Split:
+    order = rng.permutation(n_rows)
+    if share * n_rows < MIN_HELD_OUT:
+        return batches.Split(order, order[: batches.MAX_HELD_OUT])
+    return batches.split_groups(order, min(share, 1 - 3 / n_rows), rng)

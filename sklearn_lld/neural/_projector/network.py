@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from sklearn_lld.neural._projector.stress import source_distances
+from sklearn_lld.neural._projector.stress import from_squares, squared_distances
 from sklearn_lld.neural._training.arrays import principal_axes
 from sklearn_lld.neural._training.layers import Linear, dense_layers, soft_clip
 
@@ -34,21 +34,23 @@ class ProjectorNetwork(nn.Module):
         self.gain = nn.Parameter(torch.zeros(2, dtype=torch.float32))
 
     def start_at_pca(self, X: Tensor, metric: str) -> None:
-        """Make the untrained network the best-scaled PCA of centred X, (n, d)."""
-        k = self.linear.out_features
-        axes = principal_axes(X)[1][:, :k]
+        """Make the untrained network the best-scaled PCA of the inputs X."""
+        k, d = self.linear.weight.shape
+        axes = principal_axes(X[:, :d])[1][:, :k]
         axes = nn.functional.pad(axes, (0, k - axes.shape[1]))
-        X = X[:SCALE_ROWS]
-        wanted, found = source_distances(X, X, metric), torch.cdist(X @ axes, X @ axes)
+        wanted = from_squares(squared_distances(X[:SCALE_ROWS], d), metric)
+        found = squared_distances(X[:SCALE_ROWS, :d] @ axes, k).sqrt()
         scale = ((wanted * found).sum() / found.square().sum()).nan_to_num(1.0)
         self.linear.load_state_dict({"weight": axes.T * scale * OUTPUT_DIVISOR})
 
     def forward(self, X: Tensor) -> Tensor:
-        """Map rows, (n, d), of mean squared length 1 to points, (n, k)."""
-        points = self.linear(X) / OUTPUT_DIVISOR
+        """Map inputs of mean squared length 1 (see `network_inputs`) to (n, k)."""
+        known = X[:, : self.linear.in_features]
+        points = self.linear(known) / OUTPUT_DIVISOR
         squares = torch.stack([points.square().sum(1), X.square().sum(1)], dim=1)
         lengths = (squares + 0.01).log()
-        hidden = self.hidden(torch.cat([4 * X, lengths], dim=1))
+        # The factor takes the hidden units out of their linear range from the start.
+        hidden = self.hidden(torch.cat([4 * known, lengths], dim=1))
         outputs = self.correction(hidden) / OUTPUT_DIVISOR
         shift, log_gain = outputs.tensor_split([-1], 1)
         log_gain = soft_clip(log_gain + lengths @ self.gain[:, None], MAX_LOG_GAIN)

@@ -11,21 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_lld._utils.validation import atomic_fit, check_features, check_weights
 from sklearn_lld.neural._student.base import BaseStudent
 from sklearn_lld.neural._student.monte_carlo import Spread
-from sklearn_lld.neural._student.targets import (
-    fit_targets,
-    identity_targets,
-    teacher_targets,
-)
+from sklearn_lld.neural._student.targets import fit_targets, score_targets
 from sklearn_lld.neural._training.arrays import DTYPES
 
 
 class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Predict a Gaussian, with honest variances, for each input's embedding.
 
-    The shape of y decides what is learned. With y of shape (n_samples, n_outputs), a
-    teacher's embeddings, the student imitates the teacher from X, which holds feature
-    rows or images. With y of shape (n_samples,), identities, X holds the embeddings
-    and the student predicts the centre of each row's identity.
+    Given a teacher's embeddings, the student imitates the teacher from X, which holds
+    feature rows or images. Given identities alone, X holds the embeddings and the
+    student predicts the centre of each row's identity.
 
     Parameters
     ----------
@@ -128,8 +123,10 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
     (800, 8, 2)
     """
 
-    # With metadata routing, the groups meant for a splitter must not raise here.
-    __metadata_request__fit: ClassVar = {"groups": False}
+    # With metadata routing, the groups meant for a splitter must not raise here,
+    # and a teacher can be meant for nothing else.
+    __metadata_request__fit: ClassVar = {"groups": False, "teacher": True}
+    __metadata_request__score: ClassVar = {"teacher": True}
 
     def __init__(
         self,
@@ -175,7 +172,14 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         self.random_state = random_state
 
     @atomic_fit
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        *,
+        teacher: ArrayLike | None = None,
+    ) -> Self:
         """Train the network, then calibrate its variances.
 
         Parameters
@@ -183,14 +187,16 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         X : array-like of shape (n_samples, n_features) or (n_samples, ...)
             Rows, or images of shape (n_channels, height, width) or (height, width).
             A `module` may take any shape.
-        y : array-like of shape (n_samples, n_outputs) or (n_samples,)
-            A teacher's embeddings, or the identity of each row. Rows alone in their
-            identity are left out.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The identity of each row or, in place of `teacher`, its embeddings. Without
+            a teacher, copies of a row and rows alone in their identity are left out.
         groups : array-like of shape (n_samples,), default=None
-            With a teacher, rows of one group (a person, say) are held out together,
-            so that the variances are honest for new groups. None guesses them by
-            tying each row to the one with the nearest target. Identities are their
-            own groups, and ignore this.
+            With a teacher, rows of one group are held out together, so that the
+            variances are honest for new groups. None takes the identities in y, or
+            else ties each row to the one with the nearest target.
+        teacher : array-like of shape (n_samples, n_outputs), default=None
+            The embeddings to imitate. It leaves y free for the identities, which a
+            later step of a Pipeline needs; y may also be None.
 
         Returns
         -------
@@ -198,7 +204,7 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
             The fitted student.
         """
         data = self._check_inputs(X, reset=True, ensure_min_samples=2)
-        self._fit(data, fit_targets(data, y, groups))
+        self._fit(data, fit_targets(data, y, groups, teacher))
         return self
 
     def predict(
@@ -275,7 +281,12 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         return np.stack([data, (data - mean) ** 2 + variance], axis=-1)
 
     def score(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        teacher: ArrayLike | None = None,
     ) -> float:
         """Mean Gaussian log-likelihood of the targets, in nats a dimension.
 
@@ -289,6 +300,8 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
             added to the variance.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows.
+        teacher : array-like of shape (n_samples, n_outputs), default=None
+            The teacher's embeddings, as in `fit`; y is then ignored.
 
         Returns
         -------
@@ -297,10 +310,9 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         """
         data = self._check_new(X)
         weights = check_weights(sample_weight, len(data))
-        if self.within_variance_ is None:
-            targets = teacher_targets(y, len(data), len(self.target_scale_))
-        else:
-            targets = identity_targets(data, y)._replace(within=self.within_variance_)
+        targets = score_targets(
+            data, y, teacher, self.within_variance_, len(self.target_scale_)
+        )
         if not weights[targets.rows].any():
             raise ValueError("sample_weight is zero for every row that has a target.")
         mean, aleatoric, epistemic = self._moments(data[targets.rows], "diag")

@@ -29,7 +29,8 @@ class StudentLoss(nn.Module):
 
     def forward(self, outputs: tuple[Tensor, Tensor], targets: Tensor) -> Tensor:
         """`targets`, (n, 3, m): standardised y, the guess, and y's own variance."""
-        varies = self.spread > 0
+        # A mask, which is slow to differentiate, only where it is needed.
+        varies = slice(None) if self.spread.all() else self.spread > 0
         y, guess, noise = targets[:, :, varies].unbind(1)
         errors = y - guess - (self.spread * outputs[0])[:, varies]
         variance = (self.spread.square() * outputs[1].exp())[:, varies]

@@ -1,26 +1,17 @@
 """Monte Carlo dropout, with one mask a pass for all rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld.neural._student.masks import SharedMasks, draw_masks
 from sklearn_lld.neural._student.network import GaussianHead
 
 Spread = Literal["none", "diag", "full"]
-
-# How many leading axes each kind of dropout draws for; None means all.
-_MASK_AXES: dict[Callable[..., Tensor], int | None] = {
-    functional.dropout: None,
-    functional.dropout1d: 2,
-    functional.dropout2d: 2,
-    functional.dropout3d: 2,
-}
 
 
 class Moments(NamedTuple):
@@ -31,40 +22,22 @@ class Moments(NamedTuple):
     epistemic: np.ndarray  # (n, m) or (n, m, m), the (co)variance of the means
 
 
-class SharedMasks(TorchFunctionMode):
-    """Turns on all dropout, and nothing else, with the same mask for every row.
-
-    It holds for this thread only, and leaves the modules in eval mode.
-    """
-
-    def __init__(self, seed: int) -> None:
-        super().__init__()
-        self.rng = np.random.default_rng(seed)
-        self.n_masks = 0
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if func in _MASK_AXES and kwargs["p"] > 0:
-            (X,) = args
-            drawn = X.shape[1 : _MASK_AXES[func]]
-            shape = drawn + (1,) * (X.ndim - 1 - len(drawn))
-            self.n_masks += 1
-            return X * torch.from_numpy(_draw_masks(self.rng, shape, kwargs["p"])).to(X)
-        return func(*args, **(kwargs or {}))
-
-
 class DropoutPasses:
     """Moments of `n_passes` passes through `network`, which must be in eval mode.
 
-    The layers before the first dropout run once. `example` is a batch of inputs.
+    The layers before the first dropout run once. `example` is a batch of one row.
     """
 
     def __init__(
         self, network: nn.Sequential, example: Tensor, n_passes: int, seed: int
     ) -> None:
         layers = list(_unnest(network))
-        count = _count_fixed_layers(layers, example)
+        # The axes that hold the rows are those that differ between two batch sizes.
+        (count, two), (_, three) = (_trace(layers, example[[0] * n]) for n in (2, 3))
+        self.row_axes = [
+            [axis for axis, size in enumerate(a) if b[axis : axis + 1] != (size,)]
+            for a, b in zip(two, three, strict=False)
+        ]
         self.fixed = nn.Sequential(*layers[:count])
         self.random = nn.Sequential(*layers[count:])
         self.n_passes = n_passes if len(self.random) else 1
@@ -82,12 +55,12 @@ class DropoutPasses:
 
     def _run_passes(self, features: Any, spread: Spread) -> tuple[Tensor, ...]:
         """Welford's running moments, one pass at a time."""
-        masks = SharedMasks(self.seed)
+        rng = np.random.default_rng(self.seed)
         mean = aleatoric = scatter = torch.zeros((), dtype=torch.float64)
         for count in range(1, self.n_passes + 1):
             # A layer may work in place.
             inputs = features.clone() if isinstance(features, Tensor) else features
-            with masks:
+            with SharedMasks(rng, self.row_axes):
                 outputs = self.random(inputs)
             sample, log_variance = map(_on_host, outputs)
             step = sample - mean
@@ -104,7 +77,7 @@ class DropoutPasses:
         products = torch.zeros(width, width, dtype=torch.float64)
         for passes in row_blocks(self.n_passes, width, 2**15):
             shape = (passes.stop - passes.start, width)
-            masks = torch.from_numpy(_draw_masks(rng, shape, head.dropout.rate))
+            masks = torch.from_numpy(draw_masks(rng, shape, head.dropout.rate))
             total += masks.sum(0)
             products += masks.T @ masks
         mean = total / self.n_passes
@@ -132,17 +105,14 @@ class DropoutPasses:
         return mean, aleatoric, torch.cat(parts)
 
 
-def _draw_masks(rng: np.random.Generator, shape: Any, rate: float) -> np.ndarray:
-    # NumPy's generator gives the same masks on every device.
-    return np.asarray((rng.random(shape) >= rate) / (1 - rate or 1))
-
-
 def _on_host(values: Tensor) -> Tensor:
     return values.cpu().double()
 
 
 def _unnest(module: nn.Module) -> Iterator[nn.Module]:
-    if type(module) is nn.Sequential:
+    """The layers of plain Sequentials. One with hooks must be called as a whole."""
+    hooked = module._forward_pre_hooks or module._forward_hooks
+    if type(module) is nn.Sequential and not hooked:
         for layer in module:
             yield from _unnest(layer)
     else:
@@ -150,13 +120,11 @@ def _unnest(module: nn.Module) -> Iterator[nn.Module]:
 
 
 @torch.no_grad()
-def _count_fixed_layers(layers: list[nn.Module], example: Tensor) -> int:
-    """How many layers come before the first that uses dropout."""
-    values = example.clone()
-    masks = SharedMasks(0)
-    with masks:
-        for count, layer in enumerate(layers):
+def _trace(layers: list[nn.Module], values: Any) -> tuple[int, list[torch.Size]]:
+    """How many layers come before any dropout, and the shapes that dropout meets."""
+    n_fixed = 0
+    with SharedMasks(np.random.default_rng(0)) as masks:
+        for layer in layers:
             values = layer(values)
-            if masks.n_masks:
-                return count
-    return len(layers)
+            n_fixed += not masks.shapes
+    return n_fixed, masks.shapes

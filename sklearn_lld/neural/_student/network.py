@@ -89,7 +89,7 @@ def _convolutional_layers(shape: Sequence[int], generator: torch.Generator) -> l
     layers: list[nn.Module] = []
     for depth in range(n_halvings + 1):
         width = CHANNELS[min(depth, len(CHANNELS) - 1)]
-        convolution = Conv2d(n_channels, width, 3, padding=1, bias=False)
+        convolution: Any = Conv2d(n_channels, width, 3, padding=1, bias=False)
         convolution.randomize(generator)
         layers.append(convolution.to(memory_format=torch.channels_last))
         if depth < n_halvings:

@@ -8,14 +8,21 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_consistent_length
 
-from sklearn_lld._utils.identities import identity_means
-from sklearn_lld._utils.validation import check_numbers, encode_ids
+from sklearn_lld._utils.identities import (
+    check_embeddings,
+    distinct_rows,
+    identity_means,
+)
+from sklearn_lld._utils.validation import check_numbers, encode_ids, unpack_rows
 from sklearn_lld.neural._training import arrays
 
-# In fewer dimensions, rows are neighbours by chance. Among more rows, the search is
-# slow, and training sees each row too seldom to memorise it.
-MIN_NEIGHBOR_DIMENSIONS = 4
+# Fewer columns are ordinary targets: rows are neighbours by chance, and may be zero.
+MIN_EMBEDDING_SIZE = 4
+# Among more rows the search is slow, and training sees each too seldom to memorise it.
 MAX_NEIGHBOR_ROWS = 20_000
+# An identity trains with at most this many times the typical one's rows, or this many
+# rows: more would teach the network that person rather than the population.
+MAX_SIZE_RATIO, MAX_SIZE_FLOOR = 4, 16
 
 
 class Targets(NamedTuple):
@@ -23,27 +30,28 @@ class Targets(NamedTuple):
 
     rows: np.ndarray  # (k,), indices into X
     y: np.ndarray  # (k, m)
-    groups: np.ndarray  # (k,), from 0 in order of appearance
+    groups: np.ndarray  # (k,), from 0 without gaps
+    n_averaged: np.ndarray | None = None  # (k,), the rows behind each centre in y
     within: np.ndarray | None = None  # (m,), pooled variance about the identity means
 
     @property
     def noise(self) -> np.ndarray:
         """The variance of the targets themselves, (k, m)."""
-        if self.within is None:
+        if self.within is None or self.n_averaged is None:
             return np.zeros_like(self.y)
-        return self.within / (np.bincount(self.groups)[self.groups, None] - 1)
+        return self.within / self.n_averaged[:, None]
 
 
-def fit_targets(X: np.ndarray, y: Any, groups: Any) -> Targets:
+def fit_targets(X: np.ndarray, y: Any, groups: Any, teacher: Any) -> Targets:
     """The targets to fit, in the groups to hold out whole."""
-    if _holds_identities(y):
-        targets = identity_targets(X, y)
+    if teacher is not None:
+        if y is not None and not _holds_identities(y):
+            raise ValueError("With teacher given, y must hold identities or be None.")
+        targets = _grouped(teacher_targets(teacher, len(X), "teacher"), y, groups)
+    elif _holds_identities(y):
+        targets = _limit_identities(identity_targets(X, y, check=True))
     else:
-        targets = teacher_targets(y, len(X))
-        groups = _neighbor_groups(targets.y) if groups is None else groups
-        _, ids = encode_ids(groups, "groups")
-        check_consistent_length(X, ids)
-        targets = targets._replace(groups=_number_by_appearance(ids))
+        targets = _grouped(teacher_targets(y, len(X), "y"), None, groups)
     if not targets.groups.any():
         raise ValueError(
             "Only one class of rows can be used: it takes two groups, or two "
@@ -52,11 +60,31 @@ def fit_targets(X: np.ndarray, y: Any, groups: Any) -> Targets:
     return targets
 
 
+def score_targets(
+    X: np.ndarray, y: Any, teacher: Any, within: Any, n_outputs: int
+) -> Targets:
+    """The targets of new rows, for a student whose fit measured `within`, or None."""
+    if within is not None:
+        if teacher is not None:
+            raise ValueError("teacher is given, but the student was fitted without.")
+        return identity_targets(X, y)._replace(within=within)
+    if teacher is not None:
+        return teacher_targets(teacher, len(X), "teacher", n_outputs)
+    if _holds_identities(y):
+        raise ValueError(
+            "The student was fitted to a teacher, so score needs its embeddings, as y "
+            "or as teacher. Cross-validation passes teacher on with metadata routing."
+        )
+    return teacher_targets(y, len(X), "y", n_outputs)
+
+
 def _holds_identities(y: Any) -> bool:
-    """Whether y is 1-d, or a single column of integers or strings."""
+    """Whether y is 1-d, a single column of integers or strings, or tuples of those."""
     if y is None:
         raise ValueError("This requires y to be passed, but the target y is None.")
-    values = np.asarray(y)
+    if isinstance(first := next(iter(y), None) if np.iterable(y) else None, tuple):
+        return not any(isinstance(part, float | np.floating) for part in first)
+    values = np.asarray(unpack_rows(y))
     if values.ndim != 2 or values.shape[1] != 1:
         return values.ndim < 2
     if values.dtype == object:
@@ -65,21 +93,21 @@ def _holds_identities(y: Any) -> bool:
     return values.dtype.kind in "biuSU"
 
 
-def teacher_targets(y: Any, n_samples: int, n_outputs: int | None = None) -> Targets:
+def teacher_targets(y: Any, n_samples: int, name: str, n_outputs: int = 0) -> Targets:
     """Check a teacher's embeddings, (n_samples, n_outputs)."""
-    y = check_numbers(y, dtype=np.float64, order="C", input_name="y")
+    y = check_numbers(y, dtype=np.float64, order="C", input_name=name)
     if y.shape != (expected := (n_samples, n_outputs or y.shape[1])):
-        raise ValueError(f"y has shape {y.shape}, expected {expected}.")
+        raise ValueError(f"{name} has shape {y.shape}, expected {expected}.")
     rows = np.arange(n_samples)
     return Targets(rows, y, rows)
 
 
-def identity_targets(X: np.ndarray, y: Any) -> Targets:
-    """The centre of each row's identity without it; rows that are alone get none."""
+def identity_targets(X: np.ndarray, y: Any, check: bool = False) -> Targets:
+    """The centre of each row's identity without it; copies and lone rows get none."""
     if X.ndim != 2:
         raise ValueError(
             "With identities as y, X must hold embeddings, (n_samples, n_features). To "
-            "learn from images, pass a teacher's embeddings as y."
+            "learn from images, also pass a teacher's embeddings as teacher."
         )
     distinct, ids = encode_ids(y, "y")
     if distinct.dtype.kind == "f" and (distinct % 1).any():
@@ -88,20 +116,68 @@ def identity_targets(X: np.ndarray, y: Any) -> Targets:
             "numbers. For one continuous target, pass y.reshape(-1, 1)."
         )
     check_consistent_length(X, ids)
-    rows = np.flatnonzero(np.bincount(ids)[ids] > 1)
+    rows = np.flatnonzero(distinct_rows(X, ids))
+    rows = rows[np.bincount(ids[rows])[ids[rows]] > 1]
     if not len(rows):
         raise ValueError(
             "No identity in y has more than one sample, so the noise of a row cannot "
             "be measured. If y is a target to predict, pass it as floats of shape "
             "(n_samples, 1)."
         )
+    if check:
+        _check_used_rows(X, distinct, ids, rows)
     ids = _number_by_appearance(ids[rows])
-    counts = np.bincount(ids)[:, None]
-    X = arrays.as_double(X[rows])
+    X, n_others = arrays.as_double(X[rows]), np.bincount(ids)[ids] - 1
     means = identity_means(X, ids)[ids]
     deviations = X - means
-    within = np.einsum("ij,ij->j", deviations, deviations) / (len(X) - len(counts))
-    return Targets(rows, means - deviations / (counts[ids] - 1), ids, within)
+    within = np.einsum("ij,ij->j", deviations, deviations) / (len(X) - ids.max() - 1)
+    return Targets(rows, means - deviations / n_others[:, None], ids, n_others, within)
+
+
+def _check_used_rows(
+    X: np.ndarray, names: np.ndarray, ids: np.ndarray, rows: np.ndarray
+) -> None:
+    """Refuse faulty embeddings, unless the fault lies outside `rows`."""
+    try:
+        check_embeddings(
+            X, names, ids
+        )  # On all rows, for their numbers in the message.
+    except ValueError as error:
+        used, codes = np.unique(ids[rows], return_inverse=True)
+        try:
+            check_embeddings(X[rows], names[used], codes)
+        except ValueError:
+            raise error from None
+
+
+def _limit_identities(targets: Targets) -> Targets:
+    """Keep a sample of each outsized identity's rows; its centre still rests on all."""
+    rows, y, ids, n_others, within = targets
+    limit = max(MAX_SIZE_RATIO * int(np.median(np.bincount(ids))), MAX_SIZE_FLOOR)
+    shuffled = np.random.default_rng(0).permutation(len(ids))
+    order = shuffled[ids[shuffled].argsort(kind="stable")]
+    place = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
+    kept = np.sort(order[place < limit])
+    return Targets(rows[kept], y[kept], ids[kept], np.asarray(n_others)[kept], within)
+
+
+def _grouped(targets: Targets, identities: Any, groups: Any) -> Targets:
+    """Check a teacher's rows, and group them as given, by identity, or by a guess."""
+    names, ids = targets.rows, targets.rows
+    if identities is not None:
+        names, ids = encode_ids(identities, "y")
+    check_consistent_length(targets.y, ids)
+    try:
+        if identities is not None or targets.y.shape[1] >= MIN_EMBEDDING_SIZE:
+            check_embeddings(targets.y, names, ids)
+    except ValueError as error:
+        raise ValueError(f"In the teacher's embeddings (X here): {error}") from None
+    if groups is not None:
+        ids = encode_ids(groups, "groups")[1]
+        check_consistent_length(targets.y, ids)
+    elif identities is None:
+        ids = _neighbor_groups(targets.y)
+    return targets._replace(groups=_number_by_appearance(ids))
 
 
 def _neighbor_groups(y: np.ndarray) -> np.ndarray:
@@ -110,7 +186,7 @@ def _neighbor_groups(y: np.ndarray) -> np.ndarray:
     A held-out row whose twin is trained on would make the student look too sure.
     """
     rows = np.arange(len(y))
-    if y.shape[1] < MIN_NEIGHBOR_DIMENSIONS or len(y) > MAX_NEIGHBOR_ROWS:
+    if y.shape[1] < MIN_EMBEDDING_SIZE or len(y) > MAX_NEIGHBOR_ROWS:
         return rows
     y = arrays.standardize(y, *arrays.location_and_scale(y, "y"))
     ties = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(y).kneighbors_graph()

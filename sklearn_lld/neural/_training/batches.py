@@ -6,13 +6,14 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch.utils.data import Dataset, Subset
 
 # An epoch is a pass over the rows, but long enough to be worth a held-out loss, and
 # short enough to catch the best weights.
 MIN_EPOCH_STEPS, MAX_EPOCH_STEPS = 10, 100
 MAX_HELD_OUT = 4096  # More would slow every epoch and tell no more.
-VALID_BATCH_SIZE = 256  # Spreads a step's overhead; the projector's pairs stay few.
+MIN_VALID_BATCH = 128  # Smaller batches would spend their time on overhead.
 
 
 class Split(NamedTuple):
@@ -30,6 +31,8 @@ def split_groups(groups: np.ndarray, share: float, rng: np.random.Generator) -> 
     sizes = np.bincount(groups)
     order = rng.permutation(len(sizes))
     wanted = min(share * len(groups), MAX_HELD_OUT)
+    # A group that alone exceeds the share would be all that is held out.
+    order = order[np.argsort(sizes[order] > wanted, kind="stable")]
     count = min(np.searchsorted(sizes[order].cumsum(), wanted) + 1, len(sizes) - 1)
     held_out = np.isin(groups, order[:count])
     return Split(*(rng.permutation(np.flatnonzero(m)) for m in (~held_out, held_out)))
@@ -46,18 +49,22 @@ class ShuffledBatches:
     """
 
     def __init__(
-        self, data: Subset, batch_size: int, n_steps: int, rng: np.random.Generator
+        self, data: Any, batch_size: int, n_steps: int, rng: np.random.Generator
     ) -> None:
         n, size = len(data), min(batch_size, len(data))
-        orders = (rng.permutation(n)[: n - n % size] for _ in range(n_steps))
-        batches = (data[rows] for order in orders for rows in order.reshape(-1, size))
+        orders = (rng.permutation(data.indices)[: n - n % size] for _ in range(n_steps))
+        batches = (
+            [part.index_select(0, rows) for part in data.dataset.tensors]
+            for order in orders
+            for rows in torch.from_numpy(order).view(-1, size)
+        )
         self.stream, self.length = islice(batches, n_steps), epoch_steps(n, size)
 
     def __iter__(self) -> Iterator:
         return islice(self.stream, self.length)
 
 
-def batches_in_order(data: Subset, **_: Any) -> list:
+def in_order(data: Subset, batch_size: int) -> list:
     """Batches of nearly equal size, so that none is left with a single row."""
-    count = math.ceil(len(data) / VALID_BATCH_SIZE)
+    count = math.ceil(len(data) / max(batch_size, MIN_VALID_BATCH))
     return [data[rows] for rows in np.array_split(np.arange(len(data)), count)]

@@ -41,6 +41,10 @@ class Monitor(Callback):
     def __init__(self, bar: tqdm) -> None:
         self.bar = bar
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A checkpoint pickles the net with its callbacks, and a bar holds a stream.
+        return {"bar": None}
+
     def on_epoch_end(self, net: NeuralNet, **_: Any) -> None:
         first = net.history[0, "batches", 0, "train_loss"]
         losses = net.history[-1, "batches", :, "train_loss"]
@@ -51,5 +55,6 @@ class Monitor(Callback):
                 f"Training diverged: the loss went from {first:.3g} to "
                 f"{losses[-1]:.3g}. Lower learning_rate."
             )
-        self.bar.set_postfix(loss=np.mean(losses), refresh=False)
-        self.bar.update(len(losses))
+        if self.bar is not None:
+            self.bar.set_postfix(loss=np.mean(losses), refresh=False)
+            self.bar.update(len(losses))

@@ -1,7 +1,8 @@
 """Devices, threads and seeds: torch's process-wide state, borrowed and given back."""
 
 import threading
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -15,13 +16,15 @@ _thread_settings: list[int] = []  # torch's own setting, once for each borrower
 
 @contextmanager
 def torch_state(n_threads: int, seed: int | None = None, device: Any = None) -> Any:
-    """Fix the number of threads, which orders torch's sums, and perhaps its seed.
+    """Set torch up for our work, whatever the caller's modes, and then put it back.
 
-    A user's module cannot be handed a private generator. It gets the global ones of
-    the CPU and of `device`, for which threads take turns.
+    The number of threads decides the order of sums. `seed` is for a user's module,
+    which cannot be handed a private generator: it gets the global ones of the CPU and
+    of `device`, for which threads take turns.
     """
     check_scalar(n_threads, "n_threads", Integral, min_val=1)
-    with ExitStack() as stack:
+    with ExitStack() as stack, torch.inference_mode(False), torch.enable_grad():
+        stack.enter_context(torch.autocast("cpu", enabled=False))
         with _thread_lock:
             # A thread that starts during another's fit inherits that fit's limit, and
             # must not restore it.
@@ -29,13 +32,20 @@ def torch_state(n_threads: int, seed: int | None = None, device: Any = None) -> 
             torch.set_num_threads(int(n_threads))
         stack.callback(_restore_threads)
         if seed is not None:
-            gpus = [device] if device.type == "cuda" else []
-            stack.enter_context(_generator_lock)
-            stack.enter_context(torch.random.fork_rng(gpus))
-            torch.default_generator.manual_seed(seed)
-            for gpu in gpus:
-                state = torch.Generator(gpu).manual_seed(seed).get_state()
-                torch.cuda.set_rng_state(state, gpu)
+            stack.enter_context(_seeded(seed, device))
+        yield
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    others = [] if device.type == "cpu" else [device]
+    with _generator_lock, torch.random.fork_rng(others, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if others:
+            backend = getattr(torch, device.type)
+            # It seeds its current device. MPS has only one, and no way to choose.
+            with getattr(backend, "device", nullcontext)(device):
+                backend.manual_seed(seed)
         yield
 
 

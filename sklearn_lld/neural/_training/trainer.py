@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import torch
 from sklearn.utils import check_scalar
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
@@ -54,8 +53,7 @@ def train(
     schedule = CosineSchedule(model.max_iter)
     keep_best = EarlyStopping(patience=patience, threshold=0, sink=noop, load_best=True)
     users = map(_fresh_copy, model.callbacks or [])
-    bar = tqdm(total=model.max_iter, unit="step", disable=not model.verbose)
-    with bar, torch.enable_grad():
+    with tqdm(total=model.max_iter, unit="step", disable=not model.verbose) as bar:
         net = _Net(
             network,
             criterion,
@@ -66,11 +64,12 @@ def train(
             train_split=split.subsets,
             iterator_train=partial(batches.ShuffledBatches, n_steps=model.max_iter),
             iterator_train__rng=rng,
-            iterator_valid=batches.batches_in_order,
-            callbacks=[schedule, Monitor(bar), *users, keep_best],
+            iterator_valid=batches.in_order,
+            # A user's callbacks come last, so that weights which they load stand.
+            callbacks=[schedule, Monitor(bar), ("keep_best", keep_best), *users],
             callbacks__print_log=None,
             device=model.device,
-            verbose=0,
+            verbose=int(bool(model.verbose)),
         ).fit(data)
     return schedule.step, np.array(net.history[:, "train_loss"])
 
@@ -91,14 +90,17 @@ class _Net(NeuralNet):
 
     def notify(self, method_name: str, **kwargs: Any) -> None:
         getattr(self, method_name)(self, **kwargs)
+        stop = False
         for _, callback in self.callbacks_:
             try:
                 getattr(callback, method_name)(self, **kwargs)
             except KeyboardInterrupt:
                 # This is how skorch's own early stopping ends a fit.
-                if isinstance(callback, EarlyStopping):
-                    raise _EarlyStop from None
-                raise
+                if not isinstance(callback, EarlyStopping):
+                    raise
+                stop = True
+        if stop:
+            raise _EarlyStop
 
 
 def _fresh_copy(callback: Any) -> Any:

@@ -109,6 +109,20 @@ def test_own_module_is_reproducible_and_untouched(make):
         torch.testing.assert_close(module.state_dict(), original.state_dict())
 
 
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_hooks_on_a_sequential_also_run_in_prediction(when, nested):
+    module = nn.Sequential(nn.Flatten(), nn.Dropout(0.05))
+    if when == "before":
+        module.register_forward_pre_hook(lambda module, inputs: -inputs[0])
+    else:
+        module.register_forward_hook(lambda module, inputs, output: -output)
+    module = nn.Sequential(module) if nested else module
+    student = quick(module=module, max_iter=100, n_mc_samples=10).fit(*spots(500, 0))
+    images, y = spots(200, 1)
+    assert r2_score(y, student.predict(images)) > 0.8
+
+
 def test_a_module_changed_after_fit_is_named():
     student = quick(module=nn.Linear(4, 5)).fit(PEOPLE.data, PEOPLE.target)
     with pytest.raises(ValueError, match="module has changed"):

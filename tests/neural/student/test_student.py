@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 from sklearn.decomposition import PCA
@@ -182,6 +183,8 @@ def test_intervals_widen_when_the_network_has_memorised_its_rows():
         lambda ids: ids.astype(str),
         lambda ids: [f"person {i}" for i in ids],
         lambda ids: -ids.astype(float),
+        lambda ids: [(int(i) % 3, int(i) // 3) for i in ids],
+        torch.tensor,
         lambda ids: pd.Series(ids, index=ids[::-1], dtype="Int64"),
         lambda ids: pd.Series(ids.astype(str), dtype="category"),
         lambda ids: pl.Series(ids.astype(str)),
@@ -286,3 +289,63 @@ def test_bad_targets_are_explained(y, message):
 def test_bad_parameter_is_named(name, value):
     with pytest.raises((ValueError, TypeError), match=name):
         quick(**{name: value}).fit(PEOPLE.data, PEOPLE.target)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda y: torch.tensor(y, requires_grad=True),
+        lambda y: torch.tensor(y).bfloat16(),
+        lambda y: pd.Series(list(y)),
+        lambda y: list(map(tuple, y)),
+    ],
+)
+def test_a_teacher_in_any_container(convert):
+    X, y = PEOPLE.data, np.round(8 * PEOPLE.data**2).clip(max=100)
+    expected = quick().fit_transform(X, y)
+    assert_array_equal(quick().fit_transform(X, convert(y)), expected)
+    assert_array_equal(quick().fit_transform(X, None, teacher=convert(y)), expected)
+
+
+def test_teacher_with_identities_is_teacher_with_groups():
+    X, ids, teacher = PEOPLE.data, PEOPLE.target, PEOPLE.data**2
+    by_name = quick().fit(X, ids.astype(str), teacher=teacher)
+    by_position = quick().fit(X, teacher, ids)
+    assert_array_equal(by_name.transform(X), by_position.transform(X))
+    assert by_name.score(X, ids, teacher=teacher) == by_position.score(X, teacher)
+    assert_array_equal(
+        quick().fit(X, ids, ids // 4, teacher=teacher).transform(X),
+        quick().fit(X, teacher, ids // 4).transform(X),
+    )
+    with pytest.raises(ValueError, match="score needs its embeddings"):
+        by_name.score(X, ids)
+    with pytest.raises(ValueError, match="teacher has shape"):
+        quick().fit(X, ids, teacher=teacher[1:])
+    with pytest.raises(ValueError, match="y must hold identities"):
+        quick().fit(X, teacher, teacher=teacher)
+    with pytest.raises(ValueError, match="fitted without"):
+        quick().fit(X, ids).score(X, ids, teacher=teacher)
+
+
+def test_copies_of_rows_are_left_out():
+    X, ids = PEOPLE.data, PEOPLE.target
+    more_X, more_ids = np.vstack([X, X[::2]]), np.r_[ids, ids[::2]]
+    plain = quick().fit(X, ids)
+    assert_array_equal(quick().fit(more_X, more_ids).transform(X), plain.transform(X))
+    assert plain.score(more_X, more_ids) == plain.score(X, ids)
+
+
+@pytest.mark.parametrize("with_teacher", [False, True])
+@pytest.mark.parametrize("fault", ["unknown", r"X\[7, 2\]", "only zeros in rows 3, 50"])
+def test_dirty_rows_are_named(fault, with_teacher):
+    people = make_identities(300, 4, 16, noise=0.5, random_state=0)
+    X, names = people.data.copy(), people.target.astype(str)
+    if fault == "unknown":
+        names[people.target < 100] = "unknown"
+    elif "zeros" in fault:
+        X[[3, 50]] = 0
+    else:
+        X[7, 2] = 1e20
+    inputs, teacher = (people.data, X) if with_teacher else (X, None)
+    with pytest.raises(ValueError, match=fault):
+        quick().fit(inputs, names, teacher=teacher)

@@ -1,6 +1,8 @@
 """The training loop, through both estimators."""
 
+import pickle
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,10 +10,19 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from skorch.callbacks import Callback, EarlyStopping, LRScheduler
+from skorch.callbacks import (
+    Callback,
+    Checkpoint,
+    EarlyStopping,
+    EpochScoring,
+    LRScheduler,
+    TrainEndCheckpoint,
+)
 
 from sklearn_lld import MDSProjector, UncertaintyStudent
 from sklearn_lld.datasets import make_identities
+from sklearn_lld.neural._training.batches import split_groups
+from sklearn_lld.neural._training.runtime import torch_state
 
 PEOPLE = make_identities(43, 3, 6, random_state=0)
 X, IDS = PEOPLE.data, PEOPLE.target
@@ -56,7 +67,17 @@ def test_skorch_early_stopping_is_no_interruption(model):
     assert len(model.loss_curve_) == 3
 
 
-def test_learning_rate_follows_a_cosine_times_the_users_schedule(model):
+@pytest.mark.parametrize(
+    "scheduler",
+    [
+        LRScheduler("ExponentialLR", gamma=0.5),
+        LRScheduler("LambdaLR", lr_lambda=lambda epoch: 0.5**epoch),
+        LRScheduler(
+            "LambdaLR", step_every="batch", lr_lambda=lambda i: 0.5 ** (i // 10)
+        ),
+    ],
+)
+def test_learning_rate_follows_a_cosine_times_the_users_schedule(model, scheduler):
     rates = []
 
     class Record(Callback):
@@ -65,7 +86,7 @@ def test_learning_rate_follows_a_cosine_times_the_users_schedule(model):
             rates.append(net.optimizer_.param_groups[0]["lr"])
 
     model.set_params(
-        callbacks=[Record(), LRScheduler("ExponentialLR", gamma=0.5)],
+        callbacks=[Record(), scheduler],
         optimizer=partial(torch.optim.SGD, momentum=0.5),
         learning_rate=0.01,
         max_iter=45,
@@ -110,3 +131,71 @@ def test_progress_bar_only_when_verbose(model, capsys):
     assert capsys.readouterr() == ("", "")
     result(model.set_params(verbose=True))
     assert "20/20" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+@pytest.mark.parametrize("kind", [Checkpoint, TrainEndCheckpoint])
+def test_a_checkpoint_pickles_the_net(model, kind, verbose, tmp_path):
+    expected = result(model)
+    checkpoint = kind(f_pickle="net.pkl", dirname=str(tmp_path), fn_prefix="")
+    model.set_params(callbacks=[checkpoint], verbose=verbose)
+    assert_array_equal(result(model), expected)
+    saved = (tmp_path / "net.pkl").read_bytes()
+    state = torch.load(tmp_path / "params.pt")
+    torch.testing.assert_close(pickle.loads(saved).module_.state_dict(), state)
+
+
+def test_weights_that_a_callback_loads_stand(tmp_path):
+    first = Checkpoint(
+        lambda net: len(net.history) == 1, dirname=str(tmp_path), load_best=True
+    )
+    model = UncertaintyStudent(max_iter=60, callbacks=[first], random_state=0)
+    model.fit(X, np.sin(X))
+    for name, weight in torch.load(tmp_path / "params.pt").items():
+        assert_array_equal(model.weights_[name], weight)
+
+
+def test_callbacks_see_every_epoch_and_disjoint_rows(model):
+    sizes = []
+
+    class Record(Callback):
+        def on_epoch_end(self, net, dataset_train, dataset_valid, **kwargs):
+            sizes.append(len(dataset_train) + len(dataset_valid))
+
+    scoring = EpochScoring(lambda net, X, y: 1.0, name="constant")
+    stopper = EarlyStopping("constant", patience=1)
+    model.set_params(callbacks=[scoring, stopper, Record()], max_iter=500).fit(X, IDS)
+    assert sizes == [len(X)] * 2
+
+
+def test_patience_ends_a_fit_at_its_best_weights():
+    noise, losses = np.random.default_rng(0).normal(size=X.shape), []
+
+    class Record(Callback):
+        def on_train_end(self, net, **kwargs):
+            losses.extend(net.history[:, "valid_loss"])
+
+    model = UncertaintyStudent(
+        n_iter_no_change=25, callbacks=[Record()], random_state=0
+    )
+    assert model.fit(X, noise).n_iter_ == 10 * (np.argmin(losses) + 1 + 3) < 3000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_giant_group_is_not_the_one_held_out(seed):
+    groups = np.r_[np.zeros(60, dtype=int), 1 + np.arange(60) // 10]
+    split = split_groups(groups, 0.3, np.random.default_rng(seed))
+    assert len(split.held_out) == 40
+
+
+def test_a_device_without_cuda_s_interface_is_seeded_and_restored(monkeypatch):
+    backend = SimpleNamespace(state="the user's")
+    for name, function in {
+        "manual_seed": lambda seed: setattr(backend, "state", seed),
+        "get_rng_state": lambda device: backend.state,
+        "set_rng_state": lambda state, device: setattr(backend, "state", state),
+    }.items():
+        monkeypatch.setattr(torch.mps, name, function)
+    with torch_state(1, 7, torch.device("mps")):
+        assert backend.state == 7
+    assert backend.state == "the user's"
