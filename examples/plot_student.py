@@ -47,7 +47,8 @@ for center, size in zip(mean[shown], 2 * 2.146 * std[shown], strict=True):
 left.scatter(*X[new][shown].T, s=12, label="row, with its 90% region")
 left.scatter(*centers[new][shown].T, c="C1", marker="+", label="true centre")
 left.set(xlabel="first coordinate", ylabel="second coordinate", title="New people")
-left.legend(loc="lower left")
+left.legend(loc="upper left")
+left.set_ylim(top=4.2)
 
 right.scatter(noise[new], std[:, 1], s=6, alpha=0.4)
 right.axline((0, 0), slope=1, color="gray", linestyle="--")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.special import digamma, polygamma
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_consistent_length
 
@@ -23,6 +24,7 @@ MAX_NEIGHBOR_ROWS = 20_000
 # An identity trains with at most this many times the typical one's rows, or this many
 # rows: more would teach the network that person rather than the population.
 MAX_SIZE_RATIO, MAX_SIZE_FLOOR = 4, 16
+MIN_RELATIVE_NOISE = 1e-4  # Discrete rows may tie, and 0 has no logarithm.
 
 
 class Targets(NamedTuple):
@@ -31,7 +33,7 @@ class Targets(NamedTuple):
     rows: np.ndarray  # (k,), indices into X
     y: np.ndarray  # (k, m)
     groups: np.ndarray  # (k,), from 0 without gaps
-    n_averaged: np.ndarray | None = None  # (k,), the rows behind each centre in y
+    n_averaged: np.ndarray | None = None  # (k,), typical rows that a centre is worth
     within: np.ndarray | None = None  # (m,), pooled variance about the identity means
 
     @property
@@ -49,7 +51,7 @@ def fit_targets(X: np.ndarray, y: Any, groups: Any, teacher: Any) -> Targets:
             raise ValueError("With teacher given, y must hold identities or be None.")
         targets = _grouped(teacher_targets(teacher, len(X), "teacher"), y, groups)
     elif _holds_identities(y):
-        targets = _limit_identities(identity_targets(X, y, check=True))
+        targets = _limit_identities(identity_targets(X, y, fitting=True))
     else:
         targets = _grouped(teacher_targets(y, len(X), "y"), None, groups)
     if not targets.groups.any():
@@ -102,7 +104,7 @@ def teacher_targets(y: Any, n_samples: int, name: str, n_outputs: int = 0) -> Ta
     return Targets(rows, y, rows)
 
 
-def identity_targets(X: np.ndarray, y: Any, check: bool = False) -> Targets:
+def identity_targets(X: np.ndarray, y: Any, fitting: bool = False) -> Targets:
     """The centre of each row's identity without it; copies and lone rows get none."""
     if X.ndim != 2:
         raise ValueError(
@@ -124,14 +126,41 @@ def identity_targets(X: np.ndarray, y: Any, check: bool = False) -> Targets:
             "be measured. If y is a target to predict, pass it as floats of shape "
             "(n_samples, 1)."
         )
-    if check:
+    if fitting:
         _check_used_rows(X, distinct, ids, rows)
     ids = _number_by_appearance(ids[rows])
     X, n_others = arrays.as_double(X[rows]), np.bincount(ids)[ids] - 1
     means = identity_means(X, ids)[ids]
     deviations = X - means
     within = np.einsum("ij,ij->j", deviations, deviations) / (len(X) - ids.max() - 1)
-    return Targets(rows, means - deviations / n_others[:, None], ids, n_others, within)
+    centers = means - deviations / n_others[:, None]
+    if fitting:
+        n_others = n_others / _relative_noise(deviations, ids, within)
+    return Targets(rows, centers, ids, n_others, within)
+
+
+def _relative_noise(deviations: np.ndarray, ids: np.ndarray, within: np.ndarray) -> Any:
+    """How noisy each row's mates are, (k,), as a multiple of the pooled variance.
+
+    Taking the pooled one for a quiet identity would leave its rows no variance at all.
+    The logarithms are shrunk by the share of their spread that chance explains.
+    """
+    n, varies = np.bincount(ids)[ids], within > 0
+    if not varies.any():
+        return 1.0
+    squares = (deviations[:, varies] ** 2 / within[varies]).mean(axis=1)
+    # A single mate has no scatter of its own, so there the row counts too.
+    sums = np.bincount(ids, squares)[ids] - (n > 2) * squares * n / (n - 1)
+    dof = np.maximum(n - 2, 1)
+    shape = dof * varies.sum() / 2  # Of the gamma distribution that chance gives.
+    logs = np.log(np.maximum(sums / dof, MIN_RELATIVE_NOISE) * shape) - digamma(shape)
+    chance = polygamma(1, shape)
+    real = max(logs.var() - chance.mean(), 0)
+    ratios = np.exp((logs - logs.mean()) * real / (real + chance))
+    # In few dimensions, a pair's scatter is little else than the error to be judged.
+    return np.where(
+        (n > 2) | (varies.sum() >= MIN_EMBEDDING_SIZE), ratios / ratios.mean(), 1.0
+    )
 
 
 def _check_used_rows(

@@ -154,6 +154,19 @@ def test_identity_student_is_near_the_true_posterior(n_rows, noise):
     assert 0.87 < np.mean(np.abs(centers - mean) < Z90 * std) < 0.93
 
 
+@pytest.mark.parametrize(("n_rows", "d"), [(4, 2), (3, 8), (2, 8)])
+def test_quiet_identities_among_noisy_ones_are_covered(n_rows, d):
+    rng, ids = np.random.default_rng(1), np.arange(1000).repeat(n_rows)
+    centers = rng.normal(size=(1000, d))[ids]
+    noise = 0.03 + 0.3 / (1 + np.exp(-2 * centers[:, :1]))
+    X, new = rng.normal(centers, noise), ids >= 700
+    student = quick(max_iter=400).fit(X[~new], ids[~new])
+    mean, std = student.predict(X[new], return_std=True)
+    covered = np.abs(centers[new] - mean) < Z90 * std
+    assert 0.83 < covered.mean() < 0.94
+    assert covered[noise[new, 0] < 0.1].mean() > 0.78
+
+
 def test_identity_student_on_new_faces(load_npz):
     lfw = load_npz("lfw_dlib")
     new = lfw["identity"] % 5 == 0
