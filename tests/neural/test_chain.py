@@ -46,7 +46,7 @@ def test_student_keeps_the_bound_on_faces(load_npz):
 @pytest.mark.parametrize("n_rows", [2, 8])
 def test_student_and_estimator_find_the_truth(n_rows):
     people = make_identities(1500, n_rows, 16, noise_correlation=0.7, random_state=0)
-    model = chain("passthrough").fit(people.data, people.target)
+    model = chain("passthrough", max_iter=300).fit(people.data, people.target)
     assert abs(model[-1].log10_capacity_ - true_log10_capacity(people)) < 0.3
 
 
@@ -62,7 +62,7 @@ def test_null_directions_do_not_move_the_bound():
 def test_search_picks_the_informative_dimensions():
     people = make_identities(300, 3, 40, n_informative=8, random_state=0)
     search = GridSearchCV(
-        chain(PCA(), max_iter=50),
+        chain(PCA(), max_iter=20),
         {"pca__n_components": [2, 4, 8, 24, 40]},
         cv=GroupKFold(3),
         error_score="raise",

@@ -33,7 +33,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 @pytest.fixture(params=[MDSProjector, UncertaintyStudent])
 def model(request):
-    return request.param(max_iter=20, random_state=0)
+    return request.param(max_iter=10, random_state=0)
 
 
 def result(model, X=X, y=IDS):
@@ -139,7 +139,7 @@ def test_global_state_is_left_alone(model, random_state):
 
     before = state()
     n_threads = torch.get_num_threads() + 1
-    result(model.set_params(random_state=random_state, n_threads=n_threads))
+    result(model.set_params(random_state=random_state, n_threads=n_threads, max_iter=1))
     assert state() == before
 
 

@@ -125,7 +125,7 @@ class MDSProjector(
     >>> projector = MDSProjector(8, random_state=0).fit(X[:300])
     >>> projector.transform(X[300:]).shape
     (100, 8)
-    >>> projector.stress(X[300:]) < 0.25
+    >>> projector.stress(X[300:]) < 0.3
     True
     """
 

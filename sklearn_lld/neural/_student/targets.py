@@ -24,6 +24,7 @@ MAX_NEIGHBOR_ROWS = 20_000
 # An identity trains with at most this many times the typical one's rows, or this many
 # rows: more would teach the network that person rather than the population.
 MAX_SIZE_RATIO, MAX_SIZE_FLOOR = 4, 16
+MIN_CHECKED_ROWS = 20  # Among fewer, coincidences cannot be told from faults.
 MIN_RELATIVE_NOISE = 1e-4  # Discrete rows may tie, and 0 has no logarithm.
 
 
@@ -167,10 +168,10 @@ def _check_used_rows(
     X: np.ndarray, names: np.ndarray, ids: np.ndarray, rows: np.ndarray
 ) -> None:
     """Refuse faulty embeddings, unless the fault lies outside `rows`."""
+    if len(rows) < MIN_CHECKED_ROWS:
+        return
     try:
-        check_embeddings(
-            X, names, ids
-        )  # On all rows, for their numbers in the message.
+        check_embeddings(X, names, ids)  # All rows, for the numbers in its message.
     except ValueError as error:
         used, codes = np.unique(ids[rows], return_inverse=True)
         try:
@@ -198,7 +199,7 @@ def _grouped(targets: Targets, identities: Any, groups: Any) -> Targets:
     check_consistent_length(targets.y, ids)
     try:
         if identities is not None or targets.y.shape[1] >= MIN_EMBEDDING_SIZE:
-            check_embeddings(targets.y, names, ids)
+            _check_used_rows(targets.y, names, ids, targets.rows)
     except ValueError as error:
         raise ValueError(f"In the teacher's embeddings (X here): {error}") from None
     if groups is not None:

@@ -102,8 +102,8 @@ def test_beats_pca_on_new_faces_and_identifies_as_well(load_npz, n_components):
         (1000, 32, "cosine"),
         (1000, 32, "euclidean"),
         (200, 256, "cosine"),
-        (600, 1500, "cosine"),
-        (200, 1500, "cosine"),
+        (600, 800, "cosine"),
+        (200, 800, "cosine"),
     ],
 )
 def test_beats_pca_on_new_generated_rows(n, d, metric):

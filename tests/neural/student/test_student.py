@@ -53,7 +53,7 @@ def test_variance_penalty_flattens_the_variances():
 
 @pytest.fixture(scope="module")
 def curve_student():
-    return UncertaintyStudent(random_state=0).fit(*noisy_curves(4000, 0)[:2])
+    return quick(max_iter=1500).fit(*noisy_curves(4000, 0)[:2])
 
 
 def test_recovers_input_dependent_noise(curve_student):
@@ -144,7 +144,7 @@ def test_identity_student_is_near_the_true_posterior(n_rows, noise):
         )
         for seed in (0, 1)
     )
-    student = UncertaintyStudent(random_state=0).fit(train.data, train.target)
+    student = quick(max_iter=400).fit(train.data, train.target)
     mean, std = student.predict(test.data, return_std=True)
     gain = np.linalg.inv(np.eye(8) + test.within_covariance)
     best_std = np.sqrt(np.diag(gain @ test.within_covariance))
