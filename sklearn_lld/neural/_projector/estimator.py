@@ -54,9 +54,9 @@ class MDSProjector(
     metric : {"cosine", "euclidean"}, default="cosine"
         The distance d between input rows. "cosine" is ``1 - cos``. It refuses a dense
         row of zeros, and puts an empty sparse row at 0.5 from every other.
-    neighbor_weight : float, default=0.1
+    neighbor_weight : float, default=0.15
         Weight of keeping each row's neighbours, which decide identification, against
-        keeping all distances. 0 gives the lowest stress.
+        keeping all distances. 0 minimises the stress alone.
     hidden_layer_sizes : tuple of int, default=(128,)
         Widths of the hidden layers that correct the linear map.
     alpha : float, default=1.0
@@ -125,7 +125,7 @@ class MDSProjector(
     >>> projector = MDSProjector(8, random_state=0).fit(X[:300])
     >>> projector.transform(X[300:]).shape
     (100, 8)
-    >>> projector.stress(X[300:]) < 0.3
+    >>> projector.stress(X[300:]) < 0.25
     True
     """
 
@@ -134,7 +134,7 @@ class MDSProjector(
         n_components: int = 2,
         metric: str = "cosine",
         *,
-        neighbor_weight: float = 0.1,
+        neighbor_weight: float = 0.15,
         hidden_layer_sizes: tuple[int, ...] = (128,),
         alpha: float = 1.0,
         max_iter: int = 400,
@@ -330,7 +330,7 @@ class MDSProjector(
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         if version == 1:
-            state["neighbor_weight"] = 0.1
+            state["neighbor_weight"] = 0.15
             if "weights_" in state:
                 state["basis_"] = None
 

@@ -14,6 +14,9 @@ BLOCK_ROWS = 64  # Their distances to 10,000 rows fit in the cache.
 # Log-odds that a neighbour gains for each standard deviation that it is nearer. At 3,
 # the nearest few rows of a batch share most of the probability.
 SHARPNESS = 3.0
+# Beyond this divergence, in nats, there are too few dimensions to keep the neighbours.
+# Its penalty grows ever slower there, so that it cannot outweigh the stress.
+SATURATION = 0.1
 
 
 def from_squares(squares: Any, metric: str) -> Any:
@@ -80,7 +83,8 @@ class ProjectorLoss(nn.Module):
         errors = functional.mse_loss(found, from_squares(squares, self.metric))
         before, after = _log_choices(squares), _log_choices(found.square())
         divergence = (before.exp() * (before - after)).sum() / n
-        return errors * (n / (n - 1)) + self.neighbor_weight * divergence
+        penalty = SATURATION * (divergence / SATURATION).log1p()
+        return errors * (n / (n - 1)) + self.neighbor_weight * penalty
 
 
 def _log_choices(squares: Tensor) -> Tensor:

@@ -66,7 +66,9 @@ def test_neighbor_term_matches_a_transcription():
         for weight in (0, 2)
     )
     divergence = rel_entr(choices(rows), choices(points)).sum(axis=1).mean()
-    assert float(weighted - plain) == pytest.approx(2 * divergence, rel=1e-4)
+    assert float(weighted - plain) == pytest.approx(
+        0.2 * np.log1p(10 * divergence), rel=1e-4
+    )
 
 
 def rank_one(points, ids):
@@ -110,6 +112,12 @@ def test_beats_pca_on_new_generated_rows(n, d, metric):
     train, test = decaying(n, d), decaying(400, d, seed=1)
     stress = MDSProjector(8, metric, random_state=0).fit(train).stress(test)
     assert stress < 0.95 * pca_stress(train, test, 8, metric)
+
+
+def test_neighbours_that_cannot_be_kept_do_not_cost_the_stress():
+    X = make_identities(100, 4, 16, random_state=0).data
+    stress = MDSProjector(8, random_state=0).fit(X[:300]).stress(X[300:])
+    assert stress < 0.95 * pca_stress(X[:300], X[300:], 8, "cosine")
 
 
 @pytest.mark.parametrize("n", [12, 300])
