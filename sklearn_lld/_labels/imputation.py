@@ -14,7 +14,7 @@ from sklearn_lld._labels.targets import Targets
 from sklearn_lld._labels.uncertain import point_labels
 
 # The error stops falling by then, although the likelihood creeps on.
-N_ROUNDS = 5
+N_ROUNDS = 4
 # Rounds of the raters' own model; they cost next to nothing.
 N_RATER_ROUNDS = 30
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_lld._labels.grid import Grid, default_steps
+from sklearn_lld._labels.grid import Grid, default_steps, grid_step
 from sklearn_lld._utils.validation import check_option, check_real
 
 
@@ -20,7 +20,7 @@ SINGLE = Kernel("single", 0.0)
 
 
 def choose_kernel(
-    distribution: str, sigma: float | None, l: float | None, n_labels: int
+    distribution: str, sigma: float | None, l: float | None, grid: Grid
 ) -> Kernel:
     """Resolve the parameters, refusing any width that would have no effect."""
     check_option(
@@ -43,7 +43,10 @@ def choose_kernel(
     if l is not None:
         return Kernel(name, check_real(l, "l", 0))
     sigmas_wide = {"gaussian": 1, "triangle": 3, "single": 0}[name]
-    return Kernel(name, sigmas_wide * default_steps(n_labels), in_steps=True)
+    steps = sigmas_wide * default_steps(len(grid.labels))
+    if grid.is_plain:
+        return Kernel(name, steps * grid_step(grid.labels))
+    return Kernel(name, steps, in_steps=True)
 
 
 def encode(y: np.ndarray, grid: Grid, kernel: Kernel) -> np.ndarray:

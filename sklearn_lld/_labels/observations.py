@@ -29,8 +29,11 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, X: Any, y: np.ndarray, weights: np.ndarray) -> Self:
-        hashes = np.c_[hash_rows(X), hash_rows(y.reshape(len(y), -1), seed=1)]
-        return cls(X, y, weights, hashes)
+        # A few columns tell most rows apart, at a fraction of the cost.
+        of_X = hash_rows(X[:, :4])
+        if not np.diff(np.sort(of_X)).all():
+            of_X = hash_rows(X)
+        return cls(X, y, weights, np.c_[of_X, hash_rows(y.reshape(len(y), -1), seed=1)])
 
     def take(self, rows: np.ndarray) -> Self:
         return self._make(part[rows] for part in self)

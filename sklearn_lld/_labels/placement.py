@@ -13,7 +13,7 @@ EVIDENT = 5
 # Otherwise each label holds about 1% of the rows.
 N_LABELS = 96
 # The other labels are evenly spaced, so that thin tails keep some.
-QUANTILE_SHARE = 0.7
+QUANTILE_SHARE = 0.5
 # A gap is wide at this many times its neighbours, which a heavy tail seldom gives.
 WIDE_GAP = 30
 # The default spread may take no more than this, beyond noise, from a label's share.

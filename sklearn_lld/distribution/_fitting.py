@@ -116,7 +116,7 @@ def _penalty(value: float | str, name: str) -> float | None:
 def _problem(model: Any, y: np.ndarray, grid: Grid, counts: np.ndarray) -> Problem:
     request = check_parameters(model)
     spread = model.distribution, model.sigma, model.l
-    kernel = choose_kernel(*spread, len(grid.labels))
+    kernel = choose_kernel(*spread, grid)
     if model.target_type in UNCERTAIN_TYPES:
         targets: Targets = uncertain_targets(y, model.target_type, grid, kernel, counts)
     elif y.ndim == 2 and spread != ("auto", None, None):

@@ -10,7 +10,8 @@ from sklearn.metrics import get_scorer
 
 from sklearn_lld import metrics
 from sklearn_lld._labels.calibration import Calibration
-from sklearn_lld._labels.grid import Grid, default_steps, grid_step
+from sklearn_lld._labels.grid import Grid
+from sklearn_lld._labels.kernels import choose_kernel
 from sklearn_lld._labels.observations import count_observations
 from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
 from sklearn_lld._utils.folds import weighted_splits
@@ -234,7 +235,7 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         shapes = []
         if sigmas is None and ls is None:
             axes = ("labels", "quantiles") if axes is None else axes
-            unit = default_steps(len(label_grid.labels)) * grid_step(label_grid.labels)
+            unit = choose_kernel("auto", None, None, label_grid).width
             if label_grid.is_plain:
                 sigmas, ls = [unit / 2, unit, 2 * unit], [2 * unit, 4 * unit]
             else:  # No width in the units of y suits the whole grid.

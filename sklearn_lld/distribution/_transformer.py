@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels.decisions import check_decision, decide
-from sklearn_lld._labels.grid import Grid, check_width, check_within, grid_step
+from sklearn_lld._labels.grid import Grid, check_width, check_within
 from sklearn_lld._labels.kernels import Kernel, choose_kernel, encode
 from sklearn_lld._labels.placement import resolve_grid
 from sklearn_lld._utils.saving import SavedModelMixin
@@ -116,11 +116,8 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
         grid = resolve_grid(self.labels, values.ravel(), np.ones(len(values)))
         self.labels_, self.cells_, self.segments_, _ = grid
         self.distribution_, self.width_, self.width_in_steps_ = choose_kernel(
-            self.distribution, self.sigma, self.l, len(grid.labels)
+            self.distribution, self.sigma, self.l, grid
         )
-        if self.width_in_steps_ and grid.is_plain:
-            self.width_ *= grid_step(grid.labels)
-            self.width_in_steps_ = False
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:

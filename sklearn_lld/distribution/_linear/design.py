@@ -9,7 +9,7 @@ from scipy import sparse
 
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.distribution._linear.softmax import product
-from sklearn_lld.distribution._linear.spectrum import principal_axes
+from sklearn_lld.distribution._linear.spectrum import Spectrum
 
 # The intercept is a constant feature with this many times the variance of all others,
 # which penalises it that many times less.
@@ -29,8 +29,8 @@ class Design:
     Parameters
     ----------
     X : ndarray or CSR matrix of shape (n_samples, n_features)
-    weights : ndarray of shape (n_samples,)
-        Row weights that sum to 1.
+    spectrum : Spectrum
+        Of X, centred if there is an intercept.
     fit_intercept : bool
 
     Attributes
@@ -43,10 +43,8 @@ class Design:
         The precision of products with Z.
     """
 
-    def __init__(self, X: Any, weights: np.ndarray, fit_intercept: bool) -> None:
-        self._mean, variances, self._axes, scores = principal_axes(
-            X, weights, fit_intercept
-        )
+    def __init__(self, X: Any, spectrum: Spectrum, fit_intercept: bool) -> None:
+        self._mean, variances, self._axes, scores = spectrum
         self.scale = float(np.sqrt(variances.sum())) or 1.0
         self._constant = np.sqrt(INTERCEPT_VARIANCE) * fit_intercept
         self.variances = np.r_[self._constant**2, variances / self.scale**2]

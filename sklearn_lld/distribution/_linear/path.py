@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_lld._labels.imputation import N_ROUNDS, UncertainTargets
-from sklearn_lld._labels.kernels import SINGLE
+from sklearn_lld._labels.kernels import SINGLE, choose_kernel
 from sklearn_lld._labels.observations import Observations
 from sklearn_lld._labels.targets import Targets
 from sklearn_lld.distribution._linear.design import Design
@@ -18,8 +18,9 @@ from sklearn_lld.distribution._linear.lbfgs.solver import Solution, resume, solv
 from sklearn_lld.distribution._linear.leave_one_out import leave_one_out
 from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.distribution._linear.penalty import Modes, Penalty, label_modes
-from sklearn_lld.distribution._linear.scaling import column_units
+from sklearn_lld.distribution._linear.scaling import choose_units
 from sklearn_lld.distribution._linear.softmax import predict_distribution
+from sklearn_lld.distribution._linear.spectrum import principal_axes
 
 
 class Problem(NamedTuple):
@@ -88,30 +89,23 @@ class _Series:
             X = sparse.csr_array(
                 (X.data, indices, X.indptr), (X.shape[0], len(self._used))
             )
-        if y is not None:
-            self._units[self._used] = units = column_units(X, y, counts, centre)
-            if (units != 1).any():
-                X = X.multiply(1 / units).tocsr() if sparse.issparse(X) else X / units
-        self._X, self._design = X, Design(X, counts / counts.sum(), centre)
+        if y is None:
+            spectrum = principal_axes(X, counts / counts.sum(), centre)
+        else:
+            self._units[self._used], X, spectrum = choose_units(X, y, counts, centre)
+        self._X, self._design = X, Design(X, spectrum, centre)
         # Each smoothness axis has its own basis, and so its own solutions.
         self._modes: dict[str, Modes] = {}
         self._latest: dict[str, Solution] = {}
+        self._tuned: dict[tuple[str, Request], Solution] = {}
 
     def fit(self, problem: Problem, start: Fit | None) -> Fit:
-        targets, request, axis, steps = problem
+        targets, request, axis, _ = problem
         if axis not in self._modes:
             self._modes[axis] = _modes(problem)
-        objective = Objective(self._design, targets, self._modes[axis])
         unit, units = self._design.scale**2, self._units[self._used]
-        if start:
-            coef = start.coef[:, self._used] * units
-            theta = objective.from_features(coef, start.intercept)
-            penalty = Penalty(start.alpha / unit, start.smoothness)
-            self._latest[axis] = resume(objective, theta, penalty)
         unitless = request._replace(alpha=request.alpha and request.alpha / unit)
-        solution = solve(objective, unitless, self._latest.get(axis), steps())
-        self._latest[axis] = solution
-
+        objective, solution = self._solve(problem._replace(request=unitless), start)
         coef, intercept = objective.to_features(solution.stages[-1])
         # With columns first, the memory of the empty ones is never touched.
         whole = np.zeros((len(self._units), len(coef)))
@@ -127,6 +121,39 @@ class _Series:
             solution.converged,
             partial(self._held_out, objective, solution.penalty, coef, intercept),
         )
+
+    def _solve(self, problem: Problem, start: Fit | None) -> tuple[Objective, Solution]:
+        targets, request, axis, _ = problem
+        if targets.kernel is not None and request.tunes:
+            # The best penalties hardly depend on the width, so all take the default's.
+            default = choose_kernel("auto", None, None, targets.grid)
+            if (axis, request) not in self._tuned:
+                usual = replace(targets, kernel=default)
+                objective, tuned = self._minimise(
+                    problem._replace(targets=usual), start
+                )
+                self._tuned[axis, request], start = tuned, None
+                if targets.kernel == default:
+                    return objective, tuned
+            fixed = Request(*self._tuned[axis, request].penalty, request.tol)
+            problem = problem._replace(request=fixed)
+            objective, solution = self._minimise(problem, start)
+            converged = solution.converged and self._tuned[axis, request].converged
+            return objective, solution._replace(converged=converged)
+        return self._minimise(problem, start)
+
+    def _minimise(
+        self, problem: Problem, start: Fit | None
+    ) -> tuple[Objective, Solution]:
+        targets, request, axis, steps = problem
+        objective = Objective(self._design, targets, self._modes[axis])
+        if start:
+            coef = start.coef[:, self._used] * self._units[self._used]
+            theta = objective.from_features(coef, start.intercept)
+            penalty = Penalty(start.alpha / self._design.scale**2, start.smoothness)
+            self._latest[axis] = resume(objective, theta, penalty)
+        self._latest[axis] = solve(objective, request, self._latest.get(axis), steps())
+        return objective, self._latest[axis]
 
     def _held_out(
         self,

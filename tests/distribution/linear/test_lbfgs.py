@@ -123,7 +123,10 @@ def test_gradient_and_moments_match_their_definitions():
     targets = Targets(
         P, Grid.of(np.arange(5.0)), None, rng.integers(1, 4, 20).astype(float)
     )
-    design, modes = _design.Design(X, targets.weights, True), label_modes(np.zeros(5))
+    design, modes = (
+        _design.Design(X, _spectrum.principal_axes(X, targets.weights, True), True),
+        label_modes(np.zeros(5)),
+    )
     objective = Objective(design, targets, modes).in_double_precision()
     theta = 0.05 * rng.standard_normal(objective.shape)
     point = objective(theta, with_moments=True)

@@ -21,8 +21,6 @@ MAX_TUNINGS = 50
 MAX_SINGLE_STEPS = 100
 # So is one whose loss is blurred by this many times the tolerance.
 ROUNDING_LIMIT = 10
-# The penalties creep, so their last update understates the way that is left.
-TUNING_STRICTNESS = 0.2
 # Step lengths to try. Interpolating would pass the loss's rounding on to the result.
 LENGTHS = [3.0**-k for k in range(20)]
 
@@ -122,8 +120,7 @@ class _Descent:
 
     def enough(self) -> float:
         """The gap that counts as converged."""
-        gap = max(self.tol * self.loss_scale(), self.point.rounding / 100)
-        return gap * TUNING_STRICTNESS if self.tunings_left else gap
+        return max(self.tol * self.loss_scale(), self.point.rounding / 100)
 
     def is_lost(self, gap: float) -> bool:
         """Whether zero is a better start: it is lower, or the gap exceeds the loss."""

@@ -23,8 +23,6 @@ from sklearn_lld.distribution._linear.penalty import Penalty
 
 # Enough for the penalties to tune as they would on all modes, to two digits.
 N_SMOOTH_MODES = 20
-# The first stage's tolerance if it has no tuning to do; the second supplies precision.
-ROUGH_TOL = 3e-5
 # A prime, so that it seldom falls in step with a pattern in the rows.
 SAMPLE_STRIDE = 7
 # A smaller sample gives too poor a start, and its noise makes a finer fit pointless.
@@ -83,9 +81,8 @@ def _solve(
         theta = start.stages[0, :n_first]
         state = State(theta, start.penalty, start.histories[0], start.n_iter)
         detail, history = start.stages[1] - _pad(theta, n_modes), start.histories[1]
-    early = request
-    if staged and not request.tunes:
-        early = request._replace(tol=max(request.tol, ROUGH_TOL))
+    # The second stage supplies the precision.
+    early = request._replace(tol=3 * request.tol) if staged else request
     first = last = minimise(objective.smoothest(n_first), early, state, numbered)
 
     smooth = _pad(first.theta, n_modes)
