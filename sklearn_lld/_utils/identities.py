@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.blocks import hash_rows, row_blocks
 
 # Rows or pairs that set a typical size to within a few percent.
 SAMPLE = 1024
@@ -278,19 +278,15 @@ def _mated_pairs(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _hash_rows(X: np.ndarray, ids: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """A 64-bit multilinear hash of each row and its identity, (n,).
+    """A hash of each row and its identity, (n,).
 
     Each column is first rounded to a multiple of its step, unless that is zero.
     """
     units = np.where(steps > 0, steps, 1)
-    rng = np.random.default_rng(0)
-    factors = rng.integers(2**64, size=2 * X.shape[1] + 1, dtype=np.uint64)
-    hashes = ids.astype(np.uint64) * factors[0]
+    hashes = hash_rows(ids[:, None], seed=1)
     for rows in cache_blocks(X):
         block = np.divide(X[rows], units, dtype=np.float64, order="C")
-        np.rint(block, out=block, where=steps > 0)
-        block += 0.0  # Turns -0.0 into 0.0.
-        hashes[rows] += block.view(np.uint32) @ factors[1:]
+        hashes[rows] += hash_rows(np.rint(block, out=block, where=steps > 0))
     return hashes
 
 

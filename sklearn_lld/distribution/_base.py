@@ -21,8 +21,22 @@ from sklearn_lld.distribution._linear.softmax import predict_distribution
 class BaseLinearRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
     """Input checks and distributions of the maximum-entropy model."""
 
-    coef_: np.ndarray
     intercept_: np.ndarray
+    n_features_in_: int
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The weights of each label, of shape (n_labels, n_features)."""
+        # Only the columns in use are stored: hashed text leaves nearly all empty.
+        if len(self._columns) == self.n_features_in_:
+            return self._coef
+        coef = np.zeros((len(self._coef), self.n_features_in_))
+        coef[:, self._columns] = self._coef
+        return coef
+
+    @coef_.setter
+    def coef_(self, coef: np.ndarray) -> None:
+        self._coef, self._columns = coef, np.arange(coef.shape[1])
 
     def predict_distribution(self, X: ArrayLike) -> np.ndarray:
         """Predict the probability of each label.
@@ -39,7 +53,9 @@ class BaseLinearRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         features = self._check_features(X, reset=False)
-        return predict_distribution(features, self.coef_, self.intercept_)
+        if len(self._columns) < self.n_features_in_:
+            features = features[:, self._columns]
+        return predict_distribution(features, self._coef, self.intercept_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -76,8 +92,10 @@ class BaseLinearRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         if "coef_" in state:
             state.setdefault("interval_tails_", None)
             state.update(
+                _coef=(coef := state.pop("coef_")),
+                _columns=np.arange(coef.shape[1]),
                 cells_=Grid.of(state["labels_"]).cells,
-                feature_scale_=np.ones(state["coef_"].shape[1]),
+                feature_scale_=np.ones(coef.shape[1]),
                 max_coverage_=1.0,
                 rater_bias_=None,
                 rater_std_=None,

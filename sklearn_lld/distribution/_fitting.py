@@ -75,7 +75,8 @@ def fit_regressors(
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        model.coef_, model.intercept_, model.alpha_, model.smoothness_ = fit[:4]
+        model._coef, model.intercept_, model.alpha_, model.smoothness_ = fit[:4]
+        model._columns = fit.columns
         model.feature_scale_, model.n_features_in_ = fit.units, X.shape[1]
         model.labels_, model.cells_ = grid.labels, grid.cells
         model.n_iter_, model.scalar_target_ = fit.n_iter, y.ndim == 1 or uncertain
@@ -126,6 +127,10 @@ def _problem(model: Any, y: np.ndarray, grid: Grid, counts: np.ndarray) -> Probl
         )
     else:
         targets = Targets(y, grid, kernel if y.ndim == 1 else None, counts)
+    if request.smoothness is None and (
+        y.ndim == 1 or model.target_type in UNCERTAIN_TYPES
+    ):
+        request = request._replace(exact=False)
     n_steps = model.max_iter or DEFAULT_MAX_ITER[model.solver]
     steps = partial(range, n_steps)
     if model.verbose:  # L-BFGS stops long before its limit, so its bar only counts.
@@ -135,14 +140,22 @@ def _problem(model: Any, y: np.ndarray, grid: Grid, counts: np.ndarray) -> Probl
 
 
 def _warm_start(model: Any, targets: Targets, n_features: int) -> Fit | None:
-    fitted = model.warm_start and hasattr(model, "coef_")
-    if not fitted or model.coef_.shape != (len(targets.grid.labels), n_features):
+    fitted = model.warm_start and hasattr(model, "labels_")
+    shape = len(targets.grid.labels), n_features
+    if not fitted or (len(model.labels_), len(model.feature_scale_)) != shape:
         return None
     # Inferred labels of a continuous y move a little with the rows, and still serve.
     if model.solver == "iis" and not np.array_equal(model.labels_, targets.grid.labels):
         return None
     penalties = model.alpha_, model.smoothness_
-    return Fit(model.coef_, model.intercept_, *penalties, model.feature_scale_, targets)
+    return Fit(
+        model.coef_,
+        model.intercept_,
+        *penalties,
+        model.feature_scale_,
+        np.arange(n_features),
+        targets,
+    )
 
 
 def _fit_iis(X: Any, problem: Problem, fit_intercept: bool, start: Fit | None) -> Fit:
@@ -152,4 +165,4 @@ def _fit_iis(X: Any, problem: Problem, fit_intercept: bool, start: Fit | None) -
         theta = np.column_stack([start.coef, start.intercept])
     theta = solve_iis(X, targets, theta[:, : d + fit_intercept], steps)
     coef, intercept = theta[:, :d], theta[:, d:].sum(axis=1)
-    return Fit(coef, intercept, 0.0, 0.0, np.ones(d), targets, len(steps))
+    return Fit(coef, intercept, 0.0, 0.0, np.ones(d), np.arange(d), targets, len(steps))

@@ -222,7 +222,8 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         fitted = vars(
             next(fit_regressors([best], sample, self.labels, calibrate=False))
         )
-        vars(self).update({name: fitted[name] for name in fitted if name.endswith("_")})
+        learnt = fitted.keys() - best.get_params().keys()
+        vars(self).update({name: fitted[name] for name in learnt})
         if not uncertain:
             ranks = np.hstack([ranks[self.best_index_] for _, ranks in folds])
             self.interval_tails_ = (

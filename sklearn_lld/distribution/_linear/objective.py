@@ -16,6 +16,9 @@ from sklearn_lld.distribution._linear.moments import Moments, MomentSums
 from sklearn_lld.distribution._linear.penalty import Modes
 from sklearn_lld.distribution._linear.softmax import exponentiate
 
+# Targets are kept up to this many numbers, and otherwise made anew when needed.
+MAX_KEPT = 2**21
+
 
 class Point(NamedTuple):
     """The unpenalised objective at `theta`, and how far rounding may move its loss."""
@@ -38,14 +41,17 @@ class Objective:
 
         # The targets enter the loss and gradient only through these sums.
         self._entropy = 0.0
+        self._kept: dict[int, np.ndarray] = {}
         self._target_products = np.zeros((self.shape[0], self.shape[0]))
 
         def weighted_targets(rows: slice) -> np.ndarray:
             table, index = targets.table(rows)
             self._entropy += targets.weights[rows] @ entr(table).sum(axis=1)[index]
-            self._latest_targets = self._by_mode(table, index)
-            weighted = self._latest_targets * self._weights[rows]
-            self._target_products += weighted @ self._latest_targets.T
+            by_mode = self._by_mode(table, index)
+            if len(self._weights) * len(by_mode) <= MAX_KEPT:
+                self._kept[rows.start] = by_mode
+            weighted = by_mode * self._weights[rows]
+            self._target_products += weighted @ by_mode.T
             return weighted
 
         self._target_sums = design.project(weighted_targets, self._blocks)
@@ -65,7 +71,6 @@ class Objective:
         part, keep = copy(self), slice(n_modes)
         part.modes = Modes(self.modes.vectors[:, keep], self.modes.roughness[keep])
         part._vectors = self._vectors[:, keep].copy()
-        part._latest_targets = self._latest_targets[keep]
         part._target_sums = self._target_sums[keep]
         part._target_products = self._target_products[keep, keep]
         return part
@@ -122,7 +127,7 @@ class Objective:
         return by_mode.astype(self.design.dtype).take(index, axis=1)
 
     def _targets(self, rows: slice) -> np.ndarray:
-        """Targets of shape (n_modes, n_rows); made only once if there is one block."""
-        if len(self._blocks) == 1:
-            return self._latest_targets
+        """Targets of shape (n_modes, n_rows)."""
+        if self._kept:
+            return self._kept[rows.start][: self.shape[0]]
         return self._by_mode(*self.targets.table(rows))

@@ -35,7 +35,8 @@ class Problem(NamedTuple):
 class Fit(NamedTuple):
     """A fitted model, in the units of X; the penalties act on X / `units`.
 
-    `held_out` gives the leave-one-out distributions of some training rows.
+    `coef` holds only the `columns` that were not empty. `held_out` gives
+    the leave-one-out distributions of some training rows.
     """
 
     coef: np.ndarray
@@ -43,6 +44,7 @@ class Fit(NamedTuple):
     alpha: float
     smoothness: float
     units: np.ndarray
+    columns: np.ndarray
     targets: Targets
     n_iter: int = 0
     converged: bool = True
@@ -97,7 +99,7 @@ class _Series:
         # Each smoothness axis has its own basis, and so its own solutions.
         self._modes: dict[str, Modes] = {}
         self._latest: dict[str, Solution] = {}
-        self._tuned: dict[tuple[str, Request], Solution] = {}
+        self._tuned: dict[tuple[str, Request], tuple[Objective, Solution]] = {}
 
     def fit(self, problem: Problem, start: Fit | None) -> Fit:
         targets, request, axis, _ = problem
@@ -107,15 +109,13 @@ class _Series:
         unitless = request._replace(alpha=request.alpha and request.alpha / unit)
         objective, solution = self._solve(problem._replace(request=unitless), start)
         coef, intercept = objective.to_features(solution.stages[-1])
-        # With columns first, the memory of the empty ones is never touched.
-        whole = np.zeros((len(self._units), len(coef)))
-        whole[self._used] = (coef / units).T
         return Fit(
-            whole.T,
+            coef / units,
             intercept,
             solution.penalty.alpha * unit if request.alpha is None else request.alpha,
             solution.penalty.smoothness,
             self._units,
+            self._used,
             targets,
             solution.n_iter,
             solution.converged,
@@ -124,23 +124,20 @@ class _Series:
 
     def _solve(self, problem: Problem, start: Fit | None) -> tuple[Objective, Solution]:
         targets, request, axis, _ = problem
-        if targets.kernel is not None and request.tunes:
-            # The best penalties hardly depend on the width, so all take the default's.
-            default = choose_kernel("auto", None, None, targets.grid)
-            if (axis, request) not in self._tuned:
-                usual = replace(targets, kernel=default)
-                objective, tuned = self._minimise(
-                    problem._replace(targets=usual), start
-                )
-                self._tuned[axis, request], start = tuned, None
-                if targets.kernel == default:
-                    return objective, tuned
-            fixed = Request(*self._tuned[axis, request].penalty, request.tol)
-            problem = problem._replace(request=fixed)
-            objective, solution = self._minimise(problem, start)
-            converged = solution.converged and self._tuned[axis, request].converged
-            return objective, solution._replace(converged=converged)
-        return self._minimise(problem, start)
+        if targets.kernel is None or not request.tunes:
+            return self._minimise(problem, start)
+        # The best penalties hardly depend on the width, so all take the default's.
+        default = choose_kernel("auto", None, None, targets.grid)
+        if (axis, request) not in self._tuned:
+            usual = problem._replace(targets=replace(targets, kernel=default))
+            self._tuned[axis, request] = self._minimise(usual, start)
+        if targets.kernel == default:
+            return self._tuned[axis, request]
+        _, tuned = self._tuned[axis, request]
+        fixed = problem._replace(request=Request(*tuned.penalty, *request[2:]))
+        objective, solution = self._minimise(fixed, None)
+        converged = solution.converged and tuned.converged
+        return objective, solution._replace(converged=converged)
 
     def _minimise(
         self, problem: Problem, start: Fit | None
@@ -169,9 +166,7 @@ class _Series:
 
 def _modes(problem: Problem) -> Modes:
     targets, request, axis, _ = problem
-    ordered = targets.kernel is not None or isinstance(targets, UncertainTargets)
     frequencies = None
     if axis == "quantiles":  # Left unspread, every width shares one axis.
         frequencies = replace(targets, kernel=targets.kernel and SINGLE).frequencies
-    exact = not ordered or request.smoothness is not None
-    return label_modes(targets.grid.segments, frequencies, exact)
+    return label_modes(targets.grid.segments, frequencies, request.exact)

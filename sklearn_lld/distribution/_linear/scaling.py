@@ -77,7 +77,7 @@ def _evidence(
     """The log marginal likelihood of the targets, each at its best penalty."""
     _, variances, axes, _ = scaled.spectrum
     along = axes.T @ (scaled.X.T @ (targets * weights[:, None]))
-    explained, totals = along**2 / variances[:, None], weights @ targets**2
+    explained, totals = along**2 / (variances[:, None] + 1e-300), weights @ targets**2
     odds = variances / variances.max(initial=1e-300) * np.logspace(-3, 12, 46)[:, None]
     # The floor keeps a target that is constant, or fitted exactly, from having a say.
     left = np.maximum(totals - odds / (1 + odds) @ explained, 1e-6)

@@ -29,11 +29,15 @@ Steps = Iterator[tuple[int, Any]]
 
 
 class Request(NamedTuple):
-    """The penalties, each None if it is to be tuned, and the relative tolerance."""
+    """The penalties, each None if it is to be tuned, and the relative tolerance.
+
+    Unless `exact`, rough modes that have next to nothing to add may be left out.
+    """
 
     alpha: float | None
     smoothness: float | None
     tol: float
+    exact: bool = True
 
     @property
     def tunes(self) -> bool:
@@ -48,6 +52,7 @@ class State(NamedTuple):
     history: History | None = None
     n_iter: int = 0
     converged: bool = False
+    loss: float = np.inf
 
 
 def cold_start(objective: Objective) -> State:
@@ -127,7 +132,14 @@ class _Descent:
         return not gap <= self.value(self.point) <= self.objective.uniform_loss * 1.001
 
     def state(self, n_iter: int, converged: bool) -> State:
-        return State(self.point.theta, self.penalty, self.history, n_iter, converged)
+        return State(
+            self.point.theta,
+            self.penalty,
+            self.history,
+            n_iter,
+            converged,
+            self.point.loss,
+        )
 
     def ensure_precision(self, age: int) -> None:
         """Go over to double precision once single no longer serves."""

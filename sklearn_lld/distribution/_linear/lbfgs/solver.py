@@ -86,13 +86,18 @@ def _solve(
     first = last = minimise(objective.smoothest(n_first), early, state, numbered)
 
     smooth = _pad(first.theta, n_modes)
-    if staged:
+    # Rough modes would take hundreds of steps to sharpen a fit that is all but perfect.
+    if staged and (request.exact or first.loss > objective.uniform_loss / 10):
         # Unless the labels look unordered, the rough modes have no say in the tuning.
         if first.penalty.smoothness * objective.modes.roughness[n_first] > 100:
             request = Request(*first.penalty, request.tol)
         state = State(smooth + detail, first.penalty, history, first.n_iter)
         last = minimise(objective, request, state, numbered)
-    stages, histories = np.array([smooth, last.theta]), (first.history, last.history)
+        history = last.history
+    stages, histories = (
+        np.array([smooth, _pad(last.theta, n_modes)]),
+        (first.history, history),
+    )
     return Solution(stages, last.penalty, histories, last.n_iter, last.converged)
 
 
