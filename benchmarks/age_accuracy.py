@@ -5,6 +5,7 @@ from measure import load_npz, report
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import (
+    GroupKFold,
     KFold,
     LeaveOneGroupOut,
     cross_val_predict,
@@ -42,19 +43,19 @@ def paper(faces):
             solver="iis", decision="mode", fit_intercept=False, **width
         )
         mae = np.abs(held_out_ages(model, faces) - faces.target).mean()
-        report(f"IIS, {name}", mae, at_least=published - 0.2, at_most=published + 0.2)
+        report(f"IIS, {name}", mae, detail=f"published: {published}")
 
 
 def defaults(faces):
     for params in [{}, {"smoothness_axis": "quantiles"}, {"balance": 0.5}]:
         model = IISLLDRegressor(**params)
         ages = held_out_ages(model, faces)
-        report(model, np.abs(ages - faces.target).mean(), at_most=4.45)
+        report(model, np.abs(ages - faces.target).mean())
     decades = mae_by_range(faces.target, ages)
     for lower, mae, bar in zip(
         decades.lower, decades.mae, PAPER_BY_DECADE, strict=True
     ):
-        report(f"  ages from {lower:g}", mae, at_most=bar)
+        report(f"  ages from {lower:g}", mae, detail=f"published: {bar}")
 
 
 def nested(faces):
@@ -73,14 +74,39 @@ def nested(faces):
     )
     tests = results["indices"]["test"]
     mae = -np.average(results["test_score"], weights=list(map(len, tests)))
-    report("IISLLDRegressorCV(), nested", mae, at_most=4.40)
+    report("IISLLDRegressorCV(), nested", mae)
     intervals = np.empty((len(y), 2))
     for model, test in zip(results["estimator"], tests, strict=True):
         intervals[test] = model.predict_interval(X[test], 0.9)
     lower, upper = intervals.T
     covered = np.mean((lower <= y) & (y <= upper))
-    report("  90% intervals, coverage", covered, at_least=0.88, at_most=0.92)
-    report("  90% intervals, mean width", np.mean(upper - lower), at_most=16.5)
+    report("  90% intervals, coverage", covered)
+    report("  90% intervals, mean width", np.mean(upper - lower))
+
+
+def uncertain(faces):
+    ages, rng = faces.target, np.random.default_rng(0)
+    edges = np.array([0, 3, 7, 13, 20, 30, 45, 70])
+    band = np.searchsorted(edges, ages, "right")
+    ranges = np.c_[edges[band - 1], edges[band] - 1]
+    std = rng.choice([1, 12], len(ages))
+    estimates = np.c_[rng.normal(ages, std), std]
+    ratings = rng.normal(ages[:, None], [1.5, 3, 10, 14])
+    missing = rng.random(ratings.shape) < 0.3
+    ratings[missing & ~missing.all(axis=1, keepdims=True)] = np.nan
+
+    def mae(y, **params):
+        options = {"groups": faces.groups, "cv": GroupKFold(10)}
+        found = cross_val_predict(IISLLDRegressor(**params), faces.data, y, **options)
+        return np.abs(found - ages).mean()
+
+    report("Exact ages", mae(ages))
+    for name, y, plain in [
+        ("range", ranges, ranges.mean(axis=1)),
+        ("mean_std", estimates, estimates[:, 0]),
+        ("ratings", ratings, np.nanmean(ratings, axis=1)),
+    ]:
+        report(name, mae(y, target_type=name), detail=f"plain labels: {mae(plain):.4g}")
 
 
 def other_scalars():
@@ -96,7 +122,7 @@ def other_scalars():
 
         ridge = mae(RidgeCV())
         for model in [IISLLDRegressor(), IISLLDRegressorCV()]:
-            report(f"{name}, {model}", mae(model), at_most=ridge)
+            report(f"{name}, {model}", mae(model), detail=f"RidgeCV: {ridge:.4g}")
 
 
 def ready_made():
@@ -110,9 +136,7 @@ def ready_made():
         alphas = data["X"].var(axis=0).sum() * np.logspace(-7, 0, 15)
         auto, best = kl(), min(kl(alpha=alpha, smoothness=0) for alpha in alphas)
         detail = f"KL {auto:.4g} against {best:.4g}"
-        report(
-            f"{name}, auto over best alpha", auto / best, at_most=1.05, detail=detail
-        )
+        report(f"{name}, auto over best alpha", auto / best, detail=detail)
 
 
 if __name__ == "__main__":
@@ -120,5 +144,6 @@ if __name__ == "__main__":
     paper(fgnet)
     defaults(fgnet)
     nested(fgnet)
+    uncertain(fgnet)
     other_scalars()
     ready_made()

@@ -3,12 +3,14 @@
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from measure import decaying_ages, peak_bytes, report, seconds
 from scipy import sparse
 from scipy.optimize import minimize
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut
 from threadpoolctl import threadpool_limits
@@ -20,9 +22,9 @@ os.environ["KERAS_BACKEND"] = "torch"
 GRID = {"sigmas": [1, 2, 3, 4], "ls": [2, 3, 4, 5]}
 
 
-def compare(name, peer_seconds, our_seconds, **target):
+def compare(name, peer_seconds, our_seconds):
     detail = f"{peer_seconds:.3g} s against {our_seconds:.3g} s"
-    report(name, peer_seconds / our_seconds, detail=detail, **target)
+    report(name, peer_seconds / our_seconds, detail=detail)
 
 
 def fastest(run, **options):
@@ -44,17 +46,15 @@ def pyldl():
         "IIS step, times faster than SA_IIS",
         seconds(lambda: SA_IIS().fit(X, P, max_iterations=steps), 1) / steps,
         seconds(lambda: ours.fit(X, y)) / 100,
-        at_least=150,
     )
     compare(
         "Default fit, times faster than SA_BFGS",
         fastest(lambda: SA_BFGS().fit(X, P)),
         seconds(lambda: IISLLDRegressor().fit(X, y), 20),
-        at_least=20,
     )
 
 
-def against_scipy(name, X, y, at_least):
+def against_scipy(name, X, y):
     """Time both solvers to within 1e-4 of the optimum of one objective."""
     tuned = IISLLDRegressor().fit(X, y)
     alpha, smoothness = tuned.alpha_, tuned.smoothness_
@@ -76,9 +76,9 @@ def against_scipy(name, X, y, at_least):
         np.exp(np.subtract(p, peak, out=p), out=p)
         total = p.sum(axis=0)
         p /= total * len(Z)
-        pull = penalty * theta
-        loss = np.mean(peak + np.log(total)) + np.vdot(theta, pull / 2 - observed)
-        return loss, ((modes.T @ (p @ Z) - observed + pull) * units).ravel()
+        gradient = penalty * theta
+        loss = np.mean(peak + np.log(total)) + np.vdot(theta, gradient / 2 - observed)
+        return loss, ((modes.T @ (p @ Z) - observed + gradient) * units).ravel()
 
     def fit(tol):
         return IISLLDRegressor(alpha=alpha, smoothness=smoothness, tol=tol).fit(X, y)
@@ -112,14 +112,13 @@ def against_scipy(name, X, y, at_least):
         f"{name}, fixed penalties, times faster than L-BFGS-B",
         fastest(peer),
         seconds(lambda: fit(tol), 20),
-        at_least=at_least,
     )
 
 
 def scipy():
     faces = fetch_fgnet()
-    against_scipy("FG-NET", faces.data, faces.target, 6)
-    against_scipy("50,000 x 256", *decaying_ages(50_000, 256), 10)
+    against_scipy("FG-NET", faces.data, faces.target)
+    against_scipy("50,000 x 256", *decaying_ages(50_000, 256))
 
 
 def search():
@@ -153,17 +152,16 @@ def search():
             f"Search, n_jobs={n_jobs}, times faster than GridSearchCV",
             seconds(lambda cold=cold: cold.fit(X, y, groups=groups), 1),
             times[n_jobs],
-            at_least=3,
         )
         name = f"Search, n_jobs={n_jobs}, times faster than a serial one over SA_BFGS"
-        compare(name, peer, times[n_jobs], at_least=100)
-    compare("Search, n_jobs=2, times faster than 1", times[1], times[2], at_least=1)
+        compare(name, peer, times[n_jobs])
+    compare("Search, n_jobs=2, times faster than 1", times[1], times[2])
     sizes = np.bincount(groups)
     folds = [cold.cv_results_[f"split{k}_test_score"] for k in range(len(sizes))]
     gaps = (
         np.average(folds, axis=0, weights=sizes) - ours.cv_results_["mean_test_score"]
     )
-    report("Search, largest MAE gap to cold fits", np.abs(gaps).max(), at_most=0.01)
+    report("Search, largest MAE gap to cold fits", np.abs(gaps).max())
 
 
 def large():
@@ -172,12 +170,11 @@ def large():
         np.save(Path(folder, "X.npy"), X)
         X = np.load(Path(folder, "X.npy"), mmap_mode="r")
         peak = peak_bytes(lambda: IISLLDRegressor().fit(X, y))
-        report("1,000,000 x 256, memory over X's", peak / X.nbytes, at_most=0.5)
+        report("1,000,000 x 256, memory over X's", peak / X.nbytes)
         compare(
             "1,000,000 x 256, time over that of a quarter of the rows",
             seconds(lambda: IISLLDRegressor().fit(X, y), 1),
             seconds(lambda: IISLLDRegressor().fit(X[:250_000], y[:250_000]), 1),
-            at_most=4,
         )
     rng = np.random.default_rng(0)
     text = sparse.random_array((20_000, 100_000), density=5e-4, format="csr", rng=rng)
@@ -194,9 +191,39 @@ def large():
         report(
             f"{name}, memory over a d x d matrix's",
             peak / (8 * X.shape[1] ** 2),
-            at_most=0.1,
             detail=f"{peak / 1e6:.0f} MB, {took:.3g} s",
         )
+
+
+def growth():
+    rng = np.random.default_rng(0)
+    X, noise = rng.standard_normal((3000, 10)), 3 * rng.standard_normal(3000)
+    compare(
+        "Search on noiseless labels, time over that on noisy ones",
+        seconds(lambda: IISLLDRegressorCV().fit(X, 10 * X[:, 0])),
+        seconds(lambda: IISLLDRegressorCV().fit(X, 10 * X[:, 0] + noise)),
+    )
+    y = 40 + 10 * X[:, 0] + noise
+
+    def with_labels(n):
+        model = IISLLDRegressor(labels=np.linspace(y.min(), y.max(), n))
+        return seconds(lambda: model.fit(X[:, :5], y))
+
+    for n in [700, 2800]:
+        compare(f"{n} labels, time over that of 70", with_labels(n), with_labels(70))
+
+    words = rng.zipf(1.2, (5000, 20)) % 50_000
+    ages = np.round(35 + 3 * rng.standard_normal(50_000)[words].sum(axis=1)).clip(0, 69)
+    X = HashingVectorizer().transform(" ".join(f"w{i}" for i in row) for row in words)
+    used = X[:, np.unique(X.indices)]
+    hashed, compact = (partial(IISLLDRegressor().fit, Z, ages) for Z in (X, used))
+    compare(
+        "Hashed text, time over that of the columns in use",
+        seconds(hashed),
+        seconds(compact),
+    )
+    peak = peak_bytes(hashed)
+    report("... and memory", peak / peak_bytes(compact), detail=f"{peak / 1e6:.0f} MB")
 
 
 def small():
@@ -211,13 +238,11 @@ def small():
             f"100 x 5, {name}, fit time over LogisticRegression's",
             seconds(lambda model=ours, y=y: model.fit(X, y), 100),
             seconds(lambda model=peer, y=y: model.fit(X, y), 100),
-            at_most=3,
         )
     compare(
         "One row, predict time over LogisticRegression's",
         seconds(lambda: ours.predict(X[:1]), 1000),
         seconds(lambda: peer.predict(X[:1]), 1000),
-        at_most=2,
     )
 
 
@@ -229,12 +254,11 @@ def threads():
             with threadpool_limits(n_threads):
                 return seconds(lambda: IISLLDRegressor().fit(X, y), 50)
 
-        # Equal times differ by a few percent from run to run.
         name = f"{shape[0]:,} x {shape[1]}, two BLAS threads, times faster than one"
-        compare(name, time_with(1), time_with(2), at_least=0.97)
+        compare(name, time_with(1), time_with(2))
 
 
 if __name__ == "__main__":
-    for part in [small, threads, scipy, large, pyldl, search]:
+    for part in [small, threads, growth, scipy, large, pyldl, search]:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

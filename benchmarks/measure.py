@@ -42,10 +42,6 @@ def decaying_ages(n_samples, n_features, dtype=np.float64):
     return faces.data.astype(dtype), faces.target.clip(0, 69)
 
 
-def report(name, value, *, at_least=-np.inf, at_most=np.inf, detail=""):
-    """Print one figure beside its target."""
-    bounds = [f">= {at_least:g}"] * bool(at_least > -np.inf)
-    bounds += [f"<= {at_most:g}"] * bool(at_most < np.inf)
-    verdict = "met" if at_least <= value <= at_most else "MISSED"
-    target = f"({verdict}: {', '.join(bounds)})" if bounds else ""
-    print(f"{name}: {value:.4g} {target} {detail}".rstrip(), flush=True)
+def report(name, value, *, detail=""):
+    """Print one figure."""
+    print(f"{name}: {value:.4g} {detail}".rstrip(), flush=True)

@@ -89,7 +89,7 @@ def regressor_cv(n, d):
 
     yield (
         "fit",
-        lambda: ours.fit(X, y, groups),
+        lambda: ours.fit(X, y, groups=groups),
         lambda: peer.fit(X, y, groups=groups),
         floor,
     )
