@@ -8,7 +8,7 @@ from sklearn_lld._labels.grid import Grid, check_labels, check_within, default_s
 
 # A scale of so few values is taken as it is seen; whole steps hold any age in years.
 MAX_LEVELS, MAX_STEPS = 20, 150
-# A value that should have turned up this often is missing by chance once in 150 times.
+# Fewer rows than this can lie anywhere by chance.
 EVIDENT = 5
 # Otherwise each label holds about 1% of the rows.
 N_LABELS = 96
@@ -99,8 +99,9 @@ def _find_scale(
             unit = 1 if whole else unit / MAX_STEPS
         steps = np.where(wide, 1, gaps / unit)
         regular = np.allclose(steps, steps.round(), rtol=1e-3)
+        # A hole between well-filled values is no accident, and gets no label.
         steps = np.where(
-            np.minimum(counts[1:], counts[:-1]) < EVIDENT, steps.round(), 1
+            np.minimum(counts[1:], counts[:-1]) < 2 * EVIDENT, steps.round(), 1
         )
         if regular and steps.sum() < MAX_STEPS:
             return np.interp(
