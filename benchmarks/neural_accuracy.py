@@ -140,14 +140,18 @@ def chain_on_faces(X, identity, new):
 
 
 def chain_with_a_giant_identity():
-    gaps = []
-    for seed in range(5):
-        sizes = [4] * 300 + [1200]
-        people = make_identities(301, sizes, 16, noise=0.5, random_state=seed)
-        X, identity = people.data, people.target
-        stated = UncertaintyStudent(random_state=seed).fit_transform(X, identity)
-        gaps.append(abs(bound(stated, identity) - bound(X, identity)))
-    report("one identity with half the rows, largest log10 gap", max(gaps))
+    for name, first in [("student", None), ("chain", MDSProjector(12, random_state=0))]:
+        student = UncertaintyStudent(random_state=0)
+        model, gaps = make_pipeline(first, student, GaussianCapacityEstimator()), []
+        for seed in range(5):
+            sizes = [4] * 300 + [1200]
+            people = make_identities(301, sizes, 16, noise=0.5, random_state=seed)
+            bounds = [
+                model.fit(people.data[rows], people.target[rows])[-1].log10_capacity_
+                for rows in (people.target < 300, slice(None))
+            ]
+            gaps.append(np.ptp(bounds))
+        report(f"{name}, one identity with half the rows, largest log10 gap", max(gaps))
 
 
 def chain_on_known_covariances(n_rows, d=32):

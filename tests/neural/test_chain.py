@@ -113,6 +113,16 @@ def test_one_identity_with_half_the_rows_does_not_move_the_bound(seed):
     assert abs(bound(stated, new.target) - bound(new.data, new.target)) < 0.2
 
 
+def test_nor_does_it_after_a_projection_that_shrinks_it():
+    people = make_identities(301, [4] * 300 + [1200], 16, noise=0.5, random_state=0)
+    model = chain(MDSProjector(12, random_state=0), max_iter=200)
+    without, with_giant = (
+        model.fit(people.data[rows], people.target[rows])[-1].log10_capacity_
+        for rows in (people.target < 300, slice(None))
+    )
+    assert abs(with_giant - without) < 0.2
+
+
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 def test_copies_do_not_move_the_bound(metric):
     people = make_identities(300, 4, 16, noise=0.5, random_state=0)

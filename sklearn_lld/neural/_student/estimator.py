@@ -80,7 +80,8 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
     population_variance_ : ndarray of shape (n_outputs,)
         The diagonal of Σ_g: the variance of the targets, shrunk by δ.
     within_variance_ : ndarray of shape (n_outputs,) or None
-        The pooled variance about the identity means; None with a teacher.
+        The pooled variance about the identity means, with the weight of very large
+        identities capped; None with a teacher.
     calibration_ : ndarray of shape (n_outputs,)
         The factors that calibration put on the network's variances.
     input_mean_, input_scale_ : ndarray of shape (n_features,) or (n_channels,)

@@ -21,7 +21,7 @@ from sklearn_lld.neural._training import arrays
 MIN_EMBEDDING_SIZE = 4
 # Among more rows the search is slow, and training sees each too seldom to memorise it.
 MAX_NEIGHBOR_ROWS = 20_000
-# An identity trains with at most this many times the typical one's rows, or this many
+# An identity counts as at most this many times the typical one's rows, or this many
 # rows: more would teach the network that person rather than the population.
 MAX_SIZE_RATIO, MAX_SIZE_FLOOR = 4, 16
 MIN_CHECKED_ROWS = 20  # Among fewer, coincidences cannot be told from faults.
@@ -133,7 +133,9 @@ def identity_targets(X: np.ndarray, y: Any, fitting: bool = False) -> Targets:
     X, n_others = arrays.as_double(X[rows]), np.bincount(ids)[ids] - 1
     means = identity_means(X, ids)[ids]
     deviations = X - means
-    within = np.einsum("ij,ij->j", deviations, deviations) / (len(X) - ids.max() - 1)
+    weights = np.minimum(1, _size_limit(ids) / (n_others + 1))
+    within = np.einsum("i,ij,ij->j", weights, deviations, deviations)
+    within /= np.sum(weights * n_others / (n_others + 1))
     centers = means - deviations / n_others[:, None]
     if fitting:
         n_others = n_others / _relative_noise(deviations, ids, within)
@@ -180,14 +182,17 @@ def _check_used_rows(
             raise error from None
 
 
+def _size_limit(ids: np.ndarray) -> int:
+    return max(MAX_SIZE_RATIO * int(np.median(np.bincount(ids))), MAX_SIZE_FLOOR)
+
+
 def _limit_identities(targets: Targets) -> Targets:
     """Keep a sample of each outsized identity's rows; its centre still rests on all."""
     rows, y, ids, n_others, within = targets
-    limit = max(MAX_SIZE_RATIO * int(np.median(np.bincount(ids))), MAX_SIZE_FLOOR)
     shuffled = np.random.default_rng(0).permutation(len(ids))
     order = shuffled[ids[shuffled].argsort(kind="stable")]
     place = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
-    kept = np.sort(order[place < limit])
+    kept = np.sort(order[place < _size_limit(ids)])
     return Targets(rows[kept], y[kept], ids[kept], np.asarray(n_others)[kept], within)
 
 
