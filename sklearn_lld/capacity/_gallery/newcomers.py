@@ -70,6 +70,8 @@ class Newcomers:
             self.log_grid = np.log(own) - tail.median_depth * DEPTHS
             candidates = np.tile(self.log_grid[:, None], len(mates))
             log_distances = np.r_[log_distances, candidates]
+        # Newcomers can only add the strangers that the sample has not yet matched.
+        unmatched = np.log(nearest[:, 0]) > log_distances[1:]
         # A mate beyond the nearest few has rivals enough to count.
         is_counted = trials.n_rivals >= n_nearest
         counted = np.log((trials.n_rivals[is_counted] + 0.5) / n_identities)
@@ -92,7 +94,7 @@ class Newcomers:
             logs[0, is_counted] = counted
             self.mate_bins[i], *bins = _nearest_bin(logs)
             for j, row in enumerate(bins):
-                self.histograms[i, j] = np.bincount(row, weights[i], len(LOG_CHANCES))
+                self.histograms[i, j] = np.bincount(row, weights[i] * unmatched[j], len(LOG_CHANCES))
 
     def survival(self, n_new: int, rank: int) -> np.ndarray:
         """The chance that a mate stays within `rank`, (n_weightings, n_trials)."""
@@ -102,11 +104,12 @@ class Newcomers:
         return table.ravel()[room_of * len(LOG_CHANCES) + self.mate_bins]
 
     def false_matches(self, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Thresholds, and -log(1 - FPIR) at them in a gallery of `size` newcomers.
+        """Thresholds, and -log(1 - FPIR) at them that `size` newcomers add.
 
         The shapes are (n_thresholds,) and (n_weightings, n_thresholds).
         """
         fpir = self.histograms @ -np.expm1(-size * np.exp(LOG_CHANCES))
+        fpir /= np.maximum(self.histograms.sum(axis=2), TIE)
         logs = np.log(-np.log1p(-fpir.clip(1e-100, 1 - TIE)))
         # Sixteen steps within each are as good as a continuum.
         fine = np.interp(

@@ -64,10 +64,9 @@ class Strangers:
         self, size: int, n_measured: int, newcomers: Newcomers
     ) -> np.ndarray:
         """The same for `n_measured` identities of the sample and newcomers besides."""
-        grid, hazards = newcomers.false_matches(size)
+        grid, hazards = newcomers.false_matches(size - n_measured)
         if not n_measured:
             return self._solve(grid, hazards)
-        hazards -= newcomers.false_matches(n_measured)[1]
         hazards += [
             np.interp(grid, self.grid, row) for row in self._hazards(n_measured)
         ]
