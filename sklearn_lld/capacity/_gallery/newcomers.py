@@ -11,11 +11,16 @@ from sklearn_lld.capacity._gallery.trials import Trials
 
 # Few enough to lie in the tail of a gallery of 200, and enough to show its slope.
 N_NEAREST = 7
-# A sample cannot show a chance of under one in all its pairs of identities. There, each
-# resample multiplies the tail's slope by a log-normal factor. Its deviation rises with
-# that of the frailty, since near-twins come with uneven surroundings: from what covers
-# generated identities that are all alike, to what covers sentence embeddings.
-FRAILTY_STD, UNSEEN_SLOPE_STD = (0, 0.2), (0.2, 0.7)
+# Each resample allows for the model's own error, by log-normal factors on all chances
+# and on the tail's slope below one in all the sample's pairs of identities, where it
+# cannot see. Near-twins come with uneven surroundings, so the deviations rise with that
+# of the frailty: from what covers generated identities that are all alike, to what
+# covers sentence embeddings.
+FRAILTY_STD, CHANCE_STD, SLOPE_STD = (0, 0.2), (0, 0.2), (0.2, 0.7)
+# The trials with exactly one impostor within a distance show how many of those with none
+# as many impostors again would change (Good and Turing). They overrule the model where
+# its squared error is this many times their count: about two standard errors.
+SIGNIFICANT = 4
 # Bins for the log chance of a newcomer: 5% apart, and down to where 1e12 hold none.
 LOG_CHANCES = np.linspace(-45, 0, 901)
 # False matches are modelled at these depths, in median depths of an impostor from the
@@ -59,7 +64,7 @@ class Newcomers:
         n_nearest = min(N_NEAREST, 1 + n_identities // 5)
         nearest = np.maximum(trials.impostors[:, :n_nearest] - floor, TIE)
         mates = np.maximum(mates - floor, TIE)
-        draw_rng, slope_rng, prior_rng = rng.spawn(3)
+        draw_rng, error_rng, prior_rng = rng.spawn(3)
         tail = ImpostorTail(mates, nearest, n_identities, n_independent, draw_rng)
         self.floor, self.n_rivals = floor, trials.n_rivals
 
@@ -70,31 +75,39 @@ class Newcomers:
             self.log_grid = np.log(own) - tail.median_depth * DEPTHS
             candidates = np.tile(self.log_grid[:, None], len(mates))
             log_distances = np.r_[log_distances, candidates]
-        # Newcomers can only add the strangers that the sample has not yet matched.
-        unmatched = np.log(nearest[:, 0]) > log_distances[1:]
+        # Newcomers can only change a trial that has no impostor within the distance.
+        is_clear = np.log(nearest[:, 0]) > log_distances
+        is_clear[0] = trials.n_rivals == 0
+        has_one = ~is_clear & (np.log(nearest[:, 1]) > log_distances)
         # A mate beyond the nearest few has rivals enough to count.
         is_counted = trials.n_rivals >= n_nearest
         counted = np.log((trials.n_rivals[is_counted] + 0.5) / n_identities)
         rarest = np.log(2 / n_identities / n_independent)
 
         mode = tail.fit(weights[0])
-        slope_std = np.interp(np.exp(-mode[0] / 2), FRAILTY_STD, UNSEEN_SLOPE_STD)
+        frailty_std = np.exp(-mode[0] / 2)
+        chance_std = np.interp(frailty_std, FRAILTY_STD, CHANCE_STD)
+        slope_std = np.interp(frailty_std, FRAILTY_STD, SLOPE_STD)
         self.mate_bins = np.empty(weights.shape, dtype=np.int16)
         self.histograms = np.empty(
             (len(weights), len(log_distances) - 1, len(LOG_CHANCES))
         )
         for i in tqdm(range(len(weights)), "Resampling", disable=not verbose):
-            parameters, slope = mode, 1.0
+            parameters, error = mode, 0.0
             if i:
                 prior_mean = prior_rng.standard_normal(len(tail.prior))
                 parameters = tail.fit(impostor_weights[i], mode, prior_mean)
-                slope = slope_rng.lognormal(sigma=slope_std)
+                error = error_rng.standard_normal()
             logs = tail.log_chances(parameters)(log_distances)
-            logs += (slope - 1) * np.minimum(logs - rarest, 0)
+            expected = n_identities * (np.exp(logs) * is_clear) @ weights[i]
+            seen = has_one @ impostor_weights[i]
+            logs += _correction(n_independent * expected, n_independent * seen)[:, None]
             logs[0, is_counted] = counted
+            logs += np.expm1(slope_std * error) * np.minimum(logs - rarest, 0)
+            logs -= chance_std * error
             self.mate_bins[i], *bins = _nearest_bin(logs)
             for j, row in enumerate(bins):
-                self.histograms[i, j] = np.bincount(row, weights[i] * unmatched[j], len(LOG_CHANCES))
+                self.histograms[i, j] = np.bincount(row, weights[i] * is_clear[1 + j], len(LOG_CHANCES))
 
     def survival(self, n_new: int, rank: int) -> np.ndarray:
         """The chance that a mate stays within `rank`, (n_weightings, n_trials)."""
@@ -119,6 +132,14 @@ class Newcomers:
         return self.floor + np.exp(fine), hazards
 
 
+def _correction(expected: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Log of the factor that takes a count as far to what was seen as chance cannot."""
+    gap = seen - expected
+    noise = SIGNIFICANT * np.maximum(seen, expected)
+    excess = np.maximum(gap**2 - noise, 0) / np.where(gap, gap, 1)
+    return np.log1p(excess / np.maximum(expected, 1e-100))
+
+
 def _nearest_bin(logs: np.ndarray) -> np.ndarray:
     lowest, width = LOG_CHANCES[0], LOG_CHANCES[1] - LOG_CHANCES[0]
-    return ((logs - (lowest - width / 2)) / width).clip(0).astype(np.intp)
+    return ((logs - (lowest - width / 2)) / width).clip(0, len(LOG_CHANCES) - 1).astype(np.intp)

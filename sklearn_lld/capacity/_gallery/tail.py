@@ -7,7 +7,7 @@ survival model: the chance of a depth beyond t is exp(-frailty · factor · H(t)
 - H is piecewise linear and shared by all trials. Together they reach about as many
   times deeper as there are identities; beyond that its last slope continues. A prior
   keeps the log slopes near a straight line, as in a generalised Pareto tail.
-- The factor is log-linear in the radius and in the mate's distance.
+- The log factor is quadratic in the log radius, and linear in the mate's log distance.
 - The frailty is Gamma with mean 1, for what else makes a probe's surroundings differ.
 """
 
@@ -77,7 +77,8 @@ class ImpostorTail:
         beyond = depths[..., None] >= np.append(self.knots, limit)
         self.events = -np.diff(beyond.sum(axis=1)).astype(np.float64)
         self.n_events = self.events.sum(axis=1).astype(np.intp)
-        self.covariates = _standardize(np.c_[self.log_radii, np.log(mates)])
+        radius, mate = _standardize(np.c_[self.log_radii, np.log(mates)]).T
+        self.covariates = np.c_[radius, radius**2, mate]
         self.draws = rng.integers(len(QUANTILES), size=len(mates))
 
         changes = np.diff(np.eye(len(self.knots)), axis=0)
@@ -90,17 +91,17 @@ class ImpostorTail:
         start: np.ndarray | None = None,
         prior_mean: np.ndarray | float = 0.0,
     ) -> np.ndarray:
-        """Posterior mode: log frailty shape, two coefficients, log slopes of H."""
+        """Posterior mode: log frailty shape, three coefficients, log slopes of H."""
         weights = weights / weights.sum()
         events = weights @ self.events
         if start is None:
-            start = np.r_[2, 0, 0, [-np.log(self.median_depth)] * len(events)]
+            start = np.r_[2, 0, 0, 0, [-np.log(self.median_depth)] * len(events)]
         # A change of variables that makes all curvatures about 1.
         curvature = (
             np.diag(events + TIE) + self.prior.T @ self.prior / self.n_independent
         )
-        basis = np.diag(np.r_[4, [self.n_depths**-0.5] * 2, events])
-        basis[3:, 3:] = np.linalg.cholesky(np.linalg.inv(curvature))
+        basis = np.diag(np.r_[4, [self.n_depths**-0.5] * 3, events])
+        basis[4:, 4:] = np.linalg.cholesky(np.linalg.inv(curvature))
 
         def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
             loss, gradient = self._loss(
@@ -139,8 +140,8 @@ class ImpostorTail:
         )
 
     def _unpack(self, parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        factor = np.exp(self.covariates @ parameters[1:3])
-        return np.exp(parameters[0]), factor, np.exp(parameters[3:])
+        factor = np.exp(self.covariates @ parameters[1:4])
+        return np.exp(parameters[0]), factor, np.exp(parameters[4:])
 
     def _loss(
         self,
@@ -158,10 +159,10 @@ class ImpostorTail:
         frailty = posterior_shape / (shape + hazard)
         shapes = shape + np.arange(self.n_depths + 1)
         shares = np.bincount(self.n_events, weights, len(shapes))
-        residuals = self.prior @ parameters[3:] - prior_mean
+        residuals = self.prior @ parameters[4:] - prior_mean
         posterior = (
-            events @ (parameters[3:] - parameters[0])
-            + counted @ self.covariates @ parameters[1:3]
+            events @ (parameters[4:] - parameters[0])
+            + counted @ self.covariates @ parameters[1:4]
             + shares @ gammaln(shapes)
             - gammaln(shape)
             - posterior_shape @ log_term
