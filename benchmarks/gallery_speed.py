@@ -22,7 +22,9 @@ from sklearn_lld.datasets import make_identities
 
 
 def people(n_rows, rows_each=4):
-    data = make_identities(n_rows // rows_each, rows_each, 128, noise=1.1, random_state=0)
+    data = make_identities(
+        n_rows // rows_each, rows_each, 128, noise=1.1, random_state=0
+    )
     return data.data, data.target
 
 

@@ -69,7 +69,8 @@ class Experiment:
         self.n_independent = int(np.count_nonzero(n_pairs))
         self.bootstrap = sample.bootstrap(n_resamples, weight_rng)
         self.weights = _normalize(
-            self.bootstrap[:, sample.groups[pairs.owner]] / n_pairs[pairs.owner]
+            self.bootstrap.take(sample.groups[pairs.owner], axis=1)
+            / n_pairs[pairs.owner]
         )
         # A share for one more identity, unlike any seen. Without it, a sample that has
         # no error would have an interval without width.
@@ -138,8 +139,10 @@ class Experiment:
     def _impostor_weights(self) -> np.ndarray:
         # A close impostor is an event of two identities, so both weigh it. The product
         # of their full weights would treble the variance of a rare event.
-        neighbors = self.bootstrap[:, self.sample.groups[self.trials.neighbor]]
-        return _normalize(self.weights[:, self.trials.pair] * (1 + neighbors))
+        neighbors = self.bootstrap.take(
+            self.sample.groups[self.trials.neighbor], axis=1
+        )
+        return _normalize(self.weights.take(self.trials.pair, axis=1) * (1 + neighbors))
 
     @cached_property
     def _newcomers(self) -> Newcomers:
@@ -159,7 +162,7 @@ class Experiment:
             self.trials,
             self.mates[self.trials.pair],
             floor,
-            _normalize(self.weights[:, self.trials.pair]),
+            _normalize(self.weights.take(self.trials.pair, axis=1)),
             self._impostor_weights(),
             self.n_identities,
             self.n_independent,
@@ -180,4 +183,4 @@ def interval(
 
 
 def _normalize(weights: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(weights) / weights.sum(axis=1, keepdims=True)
+    return weights / weights.sum(axis=1, keepdims=True)

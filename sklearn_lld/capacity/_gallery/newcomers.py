@@ -107,7 +107,9 @@ class Newcomers:
             logs -= chance_std * error
             self.mate_bins[i], *bins = _nearest_bin(logs)
             for j, row in enumerate(bins):
-                self.histograms[i, j] = np.bincount(row, weights[i] * is_clear[1 + j], len(LOG_CHANCES))
+                self.histograms[i, j] = np.bincount(
+                    row, weights[i] * is_clear[1 + j], len(LOG_CHANCES)
+                )
 
     def survival(self, n_new: int, rank: int) -> np.ndarray:
         """The chance that a mate stays within `rank`, (n_weightings, n_trials)."""
@@ -142,4 +144,8 @@ def _correction(expected: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 def _nearest_bin(logs: np.ndarray) -> np.ndarray:
     lowest, width = LOG_CHANCES[0], LOG_CHANCES[1] - LOG_CHANCES[0]
-    return ((logs - (lowest - width / 2)) / width).clip(0, len(LOG_CHANCES) - 1).astype(np.intp)
+    return (
+        ((logs - (lowest - width / 2)) / width)
+        .clip(0, len(LOG_CHANCES) - 1)
+        .astype(np.intp)
+    )

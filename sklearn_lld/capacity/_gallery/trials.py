@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, vstack
 from scipy.stats import nhypergeom
 from tqdm.auto import tqdm
 
-from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.blocks import BLOCK_ELEMENTS, row_blocks
 from sklearn_lld.capacity._gallery.matchers import TIE
 from sklearn_lld.capacity._gallery.sample import Pairs, Sample, count_up, share_out
 
@@ -67,8 +67,7 @@ def run_trials(
     n_repeats = -(-N_TRIALS // len(mates))
 
     rivals, trials = [], []
-    # At least 64 probes at once, or a large gallery is read for each.
-    blocks = list(row_blocks(len(mates), min(max(len(ids), n_repeats * k), 2**14)))
+    blocks = probe_blocks(len(mates), max(len(ids), n_repeats * k))
     for block in tqdm(blocks, desc="Matching", disable=not verbose):
         probes, probe_of = np.unique(pairs.probe[block], return_inverse=True)
         distances = sample.matcher.distances(sample.rows(probes), enrolled)
@@ -84,12 +83,19 @@ def run_trials(
         elif len(row) > len(distances):
             distances = distances[row]
         trials.append(_search(distances, pair, mates, ranks, step, rng))
+        del distances  # Or two blocks would be held at once.
 
     result = Trials(*map(np.concatenate, zip(*trials, strict=True)))
     if has_choice:
         return vstack(rivals, format="csr"), result
     certain = np.ones(len(mates)), (np.arange(len(mates)), result.n_rivals[::n_repeats])
     return csr_array(certain, shape=(len(mates), k)), result
+
+
+def probe_blocks(n_probes: int, n_enrolled: int) -> list[slice]:
+    """Blocks of 64 probes or more, lest a large gallery be read for each, to 128 MB."""
+    elements = np.clip(64 * n_enrolled, BLOCK_ELEMENTS, 2**24)
+    return list(row_blocks(n_probes, n_enrolled, int(elements)))
 
 
 def lattice_step(sample: Sample, pairs: Pairs) -> float:

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from tqdm.auto import tqdm
 
-from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.validation import check_numbers, check_real, private_rng
 from sklearn_lld.capacity._gallery.experiment import interval
 from sklearn_lld.capacity._gallery.matchers import TIE, Metric, just_above
 from sklearn_lld.capacity._gallery.sample import Sample
+from sklearn_lld.capacity._gallery.trials import probe_blocks
 
 # Thresholds from each kind of pair. With more pairs, rates are resolved to under 1%.
 N_THRESHOLDS = 2048
@@ -256,9 +256,7 @@ def _count_pairs(
     )
     counts = np.zeros((2, sample.n_groups, len(grid) + 2))
     lowest, highest = grid[0], grid[-1]
-    # At least 64 rows at once, or a large sample is read for each.
-    blocks = list(row_blocks(n, min(n, 2**14)))
-    for block in tqdm(blocks, desc="Matching", disable=not verbose):
+    for block in tqdm(probe_blocks(n, n), desc="Matching", disable=not verbose):
         rows = np.arange(block.start, block.stop)
         distances = sample.matcher.distances(sample.rows(rows), enrolled[block.start :])
         counted = distances <= cut
