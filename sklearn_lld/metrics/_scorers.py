@@ -9,11 +9,13 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from sklearn_lld._utils.validation import check_option
 from sklearn_lld.metrics import _distances, _evaluate
+from sklearn_lld.metrics._identification import identification_accuracy
 
 # Each takes (estimator, X, y, sample_weight, **options).
 _SCORERS: dict[str, Callable[..., float]] = {
     "cosine": partial(_evaluate.distance, _distances.cosine),
     "cumulative_score": _evaluate.cumulative_score,
+    "identification_accuracy": identification_accuracy,
     "intersection": partial(_evaluate.distance, _distances.intersection),
     "interval_coverage": _evaluate.interval_coverage,
     "neg_canberra": partial(_evaluate.distance, _distances.canberra),
@@ -68,6 +70,10 @@ def get_scorer(name: str, **kwargs: Any) -> Callable[..., float]:
     beyond the grid is a complete miss. "neg_mae_by_range" gives each range an equal
     say. Coverage and width are for reports: choose between models by "neg_crps".
 
+    "identification_accuracy" scores a transformer, or a model that ends in
+    `score_pairs`, with identities in y. It takes `gallery_size` (by default, as many as
+    are scored) and the options of :func:`~sklearn_lld.capacity.identification_curve`.
+
     Parameters
     ----------
     name : str
@@ -112,6 +118,6 @@ def get_scorer_names() -> list[str]:
     --------
     >>> from sklearn_lld.metrics import get_scorer_names
     >>> get_scorer_names()[:3]
-    ['cosine', 'cumulative_score', 'intersection']
+    ['cosine', 'cumulative_score', 'identification_accuracy']
     """
     return list(_SCORERS)

@@ -5,6 +5,7 @@ from sklearn_lld.plotting._capacity import CapacityDisplay
 from sklearn_lld.plotting._distributions import DistributionDisplay
 from sklearn_lld.plotting._errors import ErrorByRangeDisplay
 from sklearn_lld.plotting._gallery import IdentificationCurveDisplay
+from sklearn_lld.plotting._verification import VerificationCurveDisplay
 
 __all__ = [
     "CalibrationDisplay",
@@ -12,4 +13,5 @@ __all__ = [
     "DistributionDisplay",
     "ErrorByRangeDisplay",
     "IdentificationCurveDisplay",
+    "VerificationCurveDisplay",
 ]

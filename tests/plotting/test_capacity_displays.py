@@ -11,8 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn_lld import GaussianCapacityEstimator
 from sklearn_lld.capacity import identification_curve, verification_curve
 from sklearn_lld.datasets import make_identities
-from sklearn_lld.plotting import CapacityDisplay, IdentificationCurveDisplay
-from sklearn_lld.plotting._verification import VerificationCurveDisplay
+from sklearn_lld.plotting import (
+    CapacityDisplay,
+    IdentificationCurveDisplay,
+    VerificationCurveDisplay,
+)
 
 PEOPLE = make_identities(60, 3, 6, random_state=0)
 

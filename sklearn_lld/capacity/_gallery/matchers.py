@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator
 
 from sklearn_lld._utils.blocks import row_blocks
 
-Metric = str | Callable[[np.ndarray, np.ndarray], Any] | Any
+# A name, a function, or a fitted estimator.
+Metric = str | Callable[[np.ndarray, np.ndarray], Any] | BaseEstimator
 
 # Distances, in units of a typical one, that differ by no more than rounding.
 TIE = 1e-12
@@ -112,7 +112,7 @@ class Hamming(Matcher):
 class Custom(Matcher):
     """A user's function, or a fitted estimator with `score_pairs`."""
 
-    def __init__(self, probes: np.ndarray, mates: np.ndarray, metric: Metric) -> None:
+    def __init__(self, probes: np.ndarray, mates: np.ndarray, metric: Any) -> None:
         if hasattr(metric, "score_pairs"):
             self.compare = getattr(
                 metric, "score_matrix", _by_pairs(metric.score_pairs)
@@ -127,7 +127,7 @@ class Custom(Matcher):
         )
 
     def distances(self, probes: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
-        return self._values(probes, enrolled) / self.to_own_units(np.float64(1))
+        return self._values(probes, enrolled) / self.to_own_units(np.ones(1))
 
     def _values(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         with warnings.catch_warnings():
@@ -146,19 +146,6 @@ def just_above(distances: np.ndarray) -> np.ndarray:
     """An ascending threshold for each distinct distance, safe from rounding."""
     distances = np.sort(distances)
     return distances[np.diff(distances, append=np.inf) > 2 * TIE] + TIE
-
-
-def unwrap(estimator: Any, X: Any) -> tuple[Any, Any]:
-    """The last step inside pipelines and searches, and X as it reaches that step."""
-    if isinstance(estimator, Pipeline):
-        for _, step in estimator.steps[:-1]:
-            X = X if step in (None, "passthrough") else step.transform(X)
-        return unwrap(estimator.steps[-1][1], X)
-    if isinstance(estimator, FrozenEstimator):
-        return unwrap(estimator.estimator, X)
-    if hasattr(estimator, "best_estimator_"):
-        return unwrap(estimator.best_estimator_, X)
-    return estimator, X
 
 
 def _on_blocks(function: Callable, rows: np.ndarray) -> Callable:

@@ -17,10 +17,8 @@ N_NEAREST = 7
 # of the frailty: from what covers generated identities that are all alike, to what
 # covers sentence embeddings.
 FRAILTY_STD, CHANCE_STD, SLOPE_STD = (0, 0.2), (0, 0.2), (0.2, 0.7)
-# The trials with exactly one impostor within a distance show how many of those with none
-# as many impostors again would change (Good and Turing). They overrule the model where
-# its squared error is this many times their count: about two standard errors.
-SIGNIFICANT = 4
+# A count overrules the model where they differ by this many standard errors.
+SIGNIFICANT = 2
 # Bins for the log chance of a newcomer: 5% apart, and down to where 1e12 hold none.
 LOG_CHANCES = np.linspace(-45, 0, 901)
 # False matches are modelled at these depths, in median depths of an impostor from the
@@ -65,50 +63,34 @@ class Newcomers:
         nearest = np.maximum(trials.impostors[:, :n_nearest] - floor, TIE)
         mates = np.maximum(mates - floor, TIE)
         draw_rng, error_rng, prior_rng = rng.spawn(3)
-        tail = ImpostorTail(mates, nearest, n_identities, n_independent, draw_rng)
+        self.tail = ImpostorTail(mates, nearest, n_identities, n_independent, draw_rng)
+        self.n_identities, self.n_independent = n_identities, n_independent
         self.floor, self.n_rivals = floor, trials.n_rivals
 
-        # The mate's distance comes first, and then any candidate thresholds.
-        log_distances = np.log(mates)[None]
+        # The distances of interest: the mate's, and then any candidate thresholds.
+        self.logs = np.log(mates)[None]
         if fpir is not None:
             own = np.quantile(nearest[:, 0], max(fpir, 1 / n_independent))
-            self.log_grid = np.log(own) - tail.median_depth * DEPTHS
-            candidates = np.tile(self.log_grid[:, None], len(mates))
-            log_distances = np.r_[log_distances, candidates]
-        # Newcomers can only change a trial that has no impostor within the distance.
-        is_clear = np.log(nearest[:, 0]) > log_distances
-        is_clear[0] = trials.n_rivals == 0
-        has_one = ~is_clear & (np.log(nearest[:, 1]) > log_distances)
-        # A mate beyond the nearest few has rivals enough to count.
-        is_counted = trials.n_rivals >= n_nearest
-        counted = np.log((trials.n_rivals[is_counted] + 0.5) / n_identities)
-        rarest = np.log(2 / n_identities / n_independent)
+            self.log_grid = np.log(own) - self.tail.median_depth * DEPTHS
+            self.logs = np.r_[self.logs, np.tile(self.log_grid[:, None], len(mates))]
+        self.n_within = (np.log(nearest.T)[:, None] <= self.logs).sum(axis=0)
+        self.n_within[0] = trials.n_rivals
 
-        mode = tail.fit(weights[0])
-        frailty_std = np.exp(-mode[0] / 2)
-        chance_std = np.interp(frailty_std, FRAILTY_STD, CHANCE_STD)
-        slope_std = np.interp(frailty_std, FRAILTY_STD, SLOPE_STD)
+        self.mode = self.tail.fit(weights[0])
         self.mate_bins = np.empty(weights.shape, dtype=np.int16)
-        self.histograms = np.empty(
-            (len(weights), len(log_distances) - 1, len(LOG_CHANCES))
-        )
+        self.histograms = np.empty((len(weights), len(self.logs) - 1, len(LOG_CHANCES)))
         for i in tqdm(range(len(weights)), "Resampling", disable=not verbose):
-            parameters, error = mode, 0.0
+            parameters, error = self.mode, 0.0
             if i:
-                prior_mean = prior_rng.standard_normal(len(tail.prior))
-                parameters = tail.fit(impostor_weights[i], mode, prior_mean)
+                prior_mean = prior_rng.standard_normal(len(self.tail.prior))
+                parameters = self.tail.fit(impostor_weights[i], self.mode, prior_mean)
                 error = error_rng.standard_normal()
-            logs = tail.log_chances(parameters)(log_distances)
-            expected = n_identities * (np.exp(logs) * is_clear) @ weights[i]
-            seen = has_one @ impostor_weights[i]
-            logs += _correction(n_independent * expected, n_independent * seen)[:, None]
-            logs[0, is_counted] = counted
-            logs += np.expm1(slope_std * error) * np.minimum(logs - rarest, 0)
-            logs -= chance_std * error
-            self.mate_bins[i], *bins = _nearest_bin(logs)
-            for j, row in enumerate(bins):
+            chances = self._log_chances(parameters, weights[i], impostor_weights[i])
+            self.mate_bins[i], *bins = _nearest_bin(self._perturb(chances, error))
+            # Newcomers can only add the strangers that the sample has not matched.
+            for j, unmatched in enumerate(weights[i] * (self.n_within[1:] == 0)):
                 self.histograms[i, j] = np.bincount(
-                    row, weights[i] * is_clear[1 + j], len(LOG_CHANCES)
+                    bins[j], unmatched, len(LOG_CHANCES)
                 )
 
     def survival(self, n_new: int, rank: int) -> np.ndarray:
@@ -133,19 +115,33 @@ class Newcomers:
         hazards = np.exp(PchipInterpolator(self.log_grid, logs, axis=1)(fine))
         return self.floor + np.exp(fine), hazards
 
+    def _log_chances(
+        self, parameters: np.ndarray, weights: np.ndarray, impostor_weights: np.ndarray
+    ) -> np.ndarray:
+        """For a newcomer to come within each distance, (n_distances, n_trials)."""
+        logs = self.tail.log_chances(parameters, self.logs)
+        # As many impostors again would enter about as many empty neighbourhoods as now
+        # hold exactly one (Good and Turing). That checks the model in a large sample.
+        entering = self.n_identities * np.exp(logs) * (self.n_within == 0)
+        expected = self.n_independent * (entering @ weights)
+        seen = self.n_independent * ((self.n_within == 1) @ impostor_weights)
+        gap, noise = seen - expected, SIGNIFICANT**2 * np.maximum(seen, expected)
+        excess = np.maximum(gap**2 - noise, 0) / np.where(gap, gap, 1)
+        logs += np.log1p(excess / np.maximum(expected, 1e-100))[:, None]
+        # A mate beyond the nearest few has rivals enough to count.
+        many = self.n_rivals > self.tail.n_depths
+        logs[0, many] = np.log((self.n_rivals[many] + 0.5) / self.n_identities)
+        return logs
 
-def _correction(expected: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Log of the factor that takes a count as far to what was seen as chance cannot."""
-    gap = seen - expected
-    noise = SIGNIFICANT * np.maximum(seen, expected)
-    excess = np.maximum(gap**2 - noise, 0) / np.where(gap, gap, 1)
-    return np.log1p(excess / np.maximum(expected, 1e-100))
+    def _perturb(self, logs: np.ndarray, error: float) -> np.ndarray:
+        """Log chances as they would be if the model were `error` deviations off."""
+        frailty_std = np.exp(-self.mode[0] / 2)
+        shift = error * np.interp(frailty_std, FRAILTY_STD, CHANCE_STD)
+        stretch = np.expm1(error * np.interp(frailty_std, FRAILTY_STD, SLOPE_STD))
+        rarest = np.log(2 / self.n_identities / self.n_independent)
+        return logs - shift + stretch * np.minimum(logs - rarest, 0)
 
 
 def _nearest_bin(logs: np.ndarray) -> np.ndarray:
-    lowest, width = LOG_CHANCES[0], LOG_CHANCES[1] - LOG_CHANCES[0]
-    return (
-        ((logs - (lowest - width / 2)) / width)
-        .clip(0, len(LOG_CHANCES) - 1)
-        .astype(np.intp)
-    )
+    position = (logs - LOG_CHANCES[0]) / (LOG_CHANCES[1] - LOG_CHANCES[0])
+    return (position.clip(0, len(LOG_CHANCES) - 1) + 0.5).astype(np.intp)

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import median_abs_deviation
 from sklearn.utils import check_consistent_length, check_scalar
 
+from sklearn_lld._labels.unwrap import _unwrap
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.identities import (
     check_embeddings,
@@ -14,13 +16,16 @@ from sklearn_lld._utils.identities import (
     refuse_packed_bits,
 )
 from sklearn_lld._utils.validation import check_numbers, encode_ids
-from sklearn_lld.capacity._gallery.matchers import NAMED, Custom, Metric, unwrap
+from sklearn_lld.capacity._gallery.matchers import NAMED, Custom, Metric
 
 # Beyond this many identities, random groups of them share a weight in the bootstrap,
 # which has the same variance and needs far less memory.
 N_GROUPS = 2048
 # Pairs that set a matcher's scale, which need only be of the right order.
 N_PILOT = 256
+# A far row spoils only its own trials, where it would move a whole covariance. So heavy
+# tails pass here: a value must be this many times further out to be refused.
+WILD_FACTOR = 5
 
 
 class Pairs(NamedTuple):
@@ -51,7 +56,9 @@ class Sample:
     ) -> None:
         check_scalar(n_templates, "n_templates", Integral, min_val=1)
         self.n_templates = n_templates
-        metric, X = unwrap(metric, X)
+        steps, metric = _unwrap(metric)
+        for step in steps:
+            X = step.transform(X)
         self.X = _check_rows(X, metric)
         names, ids = encode_ids(y, "y")
         check_consistent_length(self.X, ids)
@@ -59,7 +66,7 @@ class Sample:
         points = self.X[..., 0] if self.X.ndim == 3 else self.X
         if isinstance(metric, str) and metric != "hamming":
             refuse_packed_bits(points, ids)
-        check_embeddings(points, names, ids)
+        check_embeddings(points, names, ids, _tolerated_variances(self.X))
         used = distinct_rows(points, ids)
         used &= _check_counts(np.bincount(ids, used), n_templates)[ids]
 
@@ -148,7 +155,7 @@ def count_up(counts: np.ndarray) -> np.ndarray:
     return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
 
 
-def _check_rows(X: Any, metric: Metric) -> np.ndarray:
+def _check_rows(X: Any, metric: Any) -> np.ndarray:
     is_estimator = hasattr(metric, "score_pairs")
     if not (is_estimator or callable(metric) or str(metric) in NAMED):
         raise ValueError(
@@ -169,6 +176,14 @@ def _check_rows(X: Any, metric: Metric) -> np.ndarray:
         zero = rows.any(axis=1).argmin()
         raise ValueError(f"Row {zero} of X is zero, so it has no cosine distance.")
     return _bits(rows) if metric == "hamming" else rows
+
+
+def _tolerated_variances(X: np.ndarray) -> np.ndarray:
+    """The variance of each value, (n, d), against which it is judged wild."""
+    if X.ndim == 3:
+        return X[..., 1]
+    few = X[:: 1 + len(X) // N_PILOT].astype(np.float64)
+    return np.broadcast_to((WILD_FACTOR * median_abs_deviation(few)) ** 2, X.shape)
 
 
 def _bits(rows: np.ndarray) -> np.ndarray:

@@ -11,8 +11,6 @@ survival model: the chance of a depth beyond t is exp(-frailty · factor · H(t)
 - The frailty is Gamma with mean 1, for what else makes a probe's surroundings differ.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import digamma, gammaincinv, gammaln
@@ -122,11 +120,8 @@ class ImpostorTail:
         )
         return start + basis @ result.x
 
-    def log_chances(self, parameters: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """The function from log distances to the log chance of a newcomer within them.
-
-        Its argument and result have the trials on their last axis.
-        """
+    def log_chances(self, parameters: np.ndarray, logs: np.ndarray) -> np.ndarray:
+        """For a newcomer to come within each log distance, (..., n_trials)."""
         shape, factor, slopes = self._unpack(parameters)
         gammas = gammaincinv(shape + np.arange(self.n_depths + 1)[:, None], QUANTILES)
         frailty = gammas[self.n_events, self.draws]
@@ -134,10 +129,8 @@ class ImpostorTail:
         # No ratio of two floats has a log of 2,000.
         knots = np.append(self.knots, 2000)
         H = np.append(0, np.cumsum(slopes * np.diff(knots)))
-        scale = frailty * factor
-        return lambda logs: (
-            self.log_mass - scale * np.interp(self.log_radii - logs, knots, H)
-        )
+        depths = self.log_radii - logs
+        return self.log_mass - frailty * factor * np.interp(depths, knots, H)
 
     def _unpack(self, parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         factor = np.exp(self.covariates @ parameters[1:4])

@@ -64,7 +64,7 @@ def run_trials(
     enrolled = sample.enrol(sample.starts[ids] + count_up(counts))
     has_choice = len(ids) > k
     galleries = starts + rng.integers(counts, size=(N_GALLERIES * has_choice, k))
-    n_repeats = -(-N_TRIALS // len(mates))
+    n_repeats = -(-N_TRIALS // max(len(mates), k))
 
     rivals, trials = [], []
     blocks = probe_blocks(len(mates), max(len(ids), n_repeats * k))
@@ -123,7 +123,7 @@ def _search(
     rng: np.random.Generator,
 ) -> Trials:
     """Summarise the galleries, (n_trials, n_identities), overwriting `distances`."""
-    n_rivals = np.sum(distances <= mates[pair, None] + TIE, axis=1, dtype=np.int32)
+    n_rivals = np.add.reduce(distances <= mates[pair, None] + TIE, 1, np.int32)
     if step:
         # Binary codes have few distinct distances, and the tail needs a continuum.
         # Spreading each down over one step changes no outcome, as a tie is a loss.

@@ -187,10 +187,10 @@ def verification_curve(
     # it their mean. To first order, that doubles each relative change.
     fmr[1:] *= np.divide(fmr[1:], fmr[0], out=np.zeros_like(fmr[1:]), where=fmr[0] > 0)
     fmr = np.maximum.accumulate(fmr.clip(0, 1), axis=1)
-    # One more identity, unlike any seen, fails in a random share of its pairs. Without
-    # it, a sample that has no error would have an interval without width.
+    # One more identity, unlike any seen, fails in all its pairs or in none. Without it,
+    # a sample that has no error would have an interval without width.
     unseen = rng.beta(1, np.count_nonzero(sample.counts > 1), (n_resamples, 1))
-    true_matches[1:] += unseen * (rng.random(unseen.shape) - true_matches[1:])
+    true_matches[1:] += unseen * (rng.integers(2, size=unseen.shape) - true_matches[1:])
     rates = np.array([fmr, 1 - true_matches])
 
     eers = np.array([np.interp(0, a - b, (a + b) / 2) for a, b in rates.swapaxes(0, 1)])

@@ -147,6 +147,16 @@ def test_wild_and_empty_rows_are_named(function, value):
         function(spoilt, y)
 
 
+def test_a_far_row_of_a_heavy_tail_spoils_only_its_own_trials():
+    far = TRAIN.data.copy()
+    far[0, 0] = 40
+    clean, spoilt = (
+        identification_curve(rows, TRAIN.target, 200, n_resamples=1).accuracy
+        for rows in (TRAIN.data, far)
+    )
+    assert spoilt == pytest.approx(clean, abs=1 / 200)
+
+
 def test_a_catch_all_identity_is_named():
     names = np.where(TRAIN.target % 3, TRAIN.target.astype(str), "unknown")
     with pytest.raises(ValueError, match="'unknown'"):

@@ -17,7 +17,7 @@ def uniform_tail(n_trials):
 
 def test_tail_model_recovers_a_power_law():
     tail = uniform_tail(20_000)
-    chances = np.exp(tail.log_chances(tail.fit(np.ones(20_000)))(np.log(1e-4) / 3))
+    chances = np.exp(tail.log_chances(tail.fit(np.ones(20_000)), np.log(1e-4) / 3))
     assert chances.mean() == pytest.approx(1e-4, rel=0.1)
     assert np.exp(-5000 * chances).mean() == pytest.approx((1 - 1e-4) ** 5000, abs=0.03)
 
