@@ -36,7 +36,7 @@ class Sample(NamedTuple):
         return cls(X, y, weights, np.c_[of_X, hash_rows(y.reshape(len(y), -1), seed=1)])
 
     def take(self, rows: np.ndarray) -> Self:
-        return self._make(part[rows] for part in self)
+        return type(self)(*(part[rows] for part in self))
 
 
 class Observations(NamedTuple):
@@ -72,7 +72,7 @@ def count_observations(sample: Sample) -> Observations:
     # In a large table that is mostly empty, the lightest entry is a single draw.
     n_entries = len(distinct) * len(np.unique(sample.hashes[first, 1]))
     if MAX_TABLE_ROWS < len(pairs) <= n_entries / 2:
-        n = 1 / np.quantile(pairs, 0.01)
+        n = 1 / float(np.quantile(pairs, 0.01))
     elif np.array_equal(sample.weights, sample.weights.round()):
         n = sample.weights.sum()
     else:

@@ -45,5 +45,5 @@ def hash_rows(X: Any, seed: int = 0) -> np.ndarray:
     if sparse.issparse(X):
         terms = np.vecdot(halves(X.data).reshape(-1, 2), factors[X.indices])
         return np.diff(np.append(np.uint64(0), terms.cumsum())[X.indptr])
-    blocks = row_blocks(*X.shape, 2**15)
+    blocks = row_blocks(len(X), X.shape[1], 2**15)
     return np.concatenate([halves(X[rows]) @ factors.ravel() for rows in blocks])

@@ -223,7 +223,8 @@ class IISLLDRegressorCV(BaseLinearRegressor):
             next(fit_regressors([best], sample, self.labels, calibrate=False))
         )
         learnt = fitted.keys() - best.get_params().keys()
-        vars(self).update({name: fitted[name] for name in learnt})
+        for name in learnt:
+            setattr(self, name, fitted[name])
         if not uncertain:
             ranks = np.hstack([ranks[self.best_index_] for _, ranks in folds])
             self.interval_tails_ = (

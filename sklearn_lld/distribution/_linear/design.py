@@ -57,7 +57,7 @@ class Design:
             # Streamed rows are not centred, so a large mean would use up the digits.
             central = np.linalg.norm(self._mean) < 10 * self.scale
             single = central and 1e-10 < self.scale < 1e10
-            self.dtype: type = np.float32 if single else np.float64
+            self.dtype: Any = np.float32 if single else np.float64
             self._matrix = self._exact_matrix = X
         else:
             self.dtype = np.float32 if scores.size > MAX_DOUBLE else np.float64

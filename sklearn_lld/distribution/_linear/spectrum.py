@@ -51,8 +51,8 @@ def column_variances(X: Any, weights: np.ndarray, centre: bool = True) -> np.nda
     """Each column's variance under weights that sum to 1, or else its mean square."""
     if not sparse.issparse(X):
         mean = _mean(X, weights) if centre else np.zeros(X.shape[1])
-        blocks = row_blocks(*X.shape, 2**16)
-        return sum(weights[rows] @ (X[rows] - mean) ** 2 for rows in blocks)
+        blocks = row_blocks(len(X), X.shape[1], 2**16)
+        return np.sum([weights[rows] @ (X[rows] - mean) ** 2 for rows in blocks], 0)
     X = _shift_full_columns(X)[0] if centre else X
     squares = weights @ X.astype(np.float64).power(2)
     return np.maximum(squares - centre * (weights @ X) ** 2, 0)
@@ -153,7 +153,7 @@ def _leading_axes(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
     variances, rotation = _eigenpairs(leading.T @ covariance_times(leading), noise)
     leading, rank = leading @ rotation, len(variances)
 
-    remainder = column_variances(X, weights, mean.any()) - leading**2 @ variances
+    remainder = column_variances(X, weights, bool(mean.any())) - leading**2 @ variances
     remainder[remainder <= noise / n_samples] = 0
 
     def to_features(along: np.ndarray) -> np.ndarray:
