@@ -49,7 +49,9 @@ def check_parameters(model: Any) -> Request:
         )
     if model.solver == "iis" and model.target_type in UNCERTAIN_TYPES:
         raise ValueError(f"target_type={model.target_type!r} needs solver='lbfgs'.")
-    return Request(*penalties, check_real(model.tol, "tol", 0))
+    return Request(
+        *penalties, check_real(model.tol, "tol", 0), exact=penalties[1] is not None
+    )
 
 
 def fit_regressors(
@@ -127,10 +129,6 @@ def _problem(model: Any, y: np.ndarray, grid: Grid, counts: np.ndarray) -> Probl
         )
     else:
         targets = Targets(y, grid, kernel if y.ndim == 1 else None, counts)
-    if request.smoothness is None and (
-        y.ndim == 1 or model.target_type in UNCERTAIN_TYPES
-    ):
-        request = request._replace(exact=False)
     n_steps = model.max_iter or DEFAULT_MAX_ITER[model.solver]
     steps = partial(range, n_steps)
     if model.verbose:  # L-BFGS stops long before its limit, so its bar only counts.

@@ -169,4 +169,5 @@ def _modes(problem: Problem) -> Modes:
     frequencies = None
     if axis == "quantiles":  # Left unspread, every width shares one axis.
         frequencies = replace(targets, kernel=targets.kernel and SINGLE).frequencies
-    return label_modes(targets.grid.segments, frequencies, request.exact)
+    ordered = targets.kernel is not None or isinstance(targets, UncertainTargets)
+    return label_modes(targets.grid.segments, frequencies, request.exact or not ordered)

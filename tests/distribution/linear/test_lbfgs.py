@@ -19,6 +19,7 @@ from sklearn_lld.distribution._linear import spectrum as _spectrum
 from sklearn_lld.distribution._linear.lbfgs.history import History
 from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.distribution._linear.penalty import label_modes
+from sklearn_lld.metrics import kl_divergence
 
 
 def documented_objective(weights, X, P, alpha, smoothness):
@@ -90,13 +91,24 @@ def test_staged_single_precision_fits_reach_the_optimum(n_people):
 
 def test_tuned_fit_is_the_optimum_for_its_penalties(faces):
     X, y = faces.data, faces.target
-    tuned = IISLLDRegressor().fit(X, y)
+    tuned = IISLLDRegressor(smoothness=1e5).fit(X, y)
     fixed = IISLLDRegressor(alpha=tuned.alpha_, smoothness=tuned.smoothness_, tol=1e-12)
     assert_allclose(
         tuned.predict_distribution(X),
         fixed.fit(X, y).predict_distribution(X),
         atol=5e-3,
     )
+
+
+@pytest.mark.parametrize("sigma", [0, 1, 4])
+def test_rough_modes_are_left_out_only_where_they_add_little(faces, sigma):
+    X, y = faces.data, faces.target
+    P = LabelDistributionTransformer(sigma=sigma).fit_transform(y)
+    tuned = IISLLDRegressor(sigma=sigma).fit(X, y)
+    penalties = {"alpha": tuned.alpha_, "smoothness": tuned.smoothness_}
+    exact = IISLLDRegressor(sigma=sigma, tol=1e-12, **penalties).fit(X, y)
+    p, q = exact.predict_distribution(X), tuned.predict_distribution(X)
+    assert kl_divergence(p, q) < 0.02 * kl_divergence(P, p)
 
 
 @pytest.mark.parametrize("params", [{"alpha": 1e-3}, {"smoothness": 10.0}])

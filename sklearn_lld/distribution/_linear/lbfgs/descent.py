@@ -52,7 +52,6 @@ class State(NamedTuple):
     history: History | None = None
     n_iter: int = 0
     converged: bool = False
-    loss: float = np.inf
 
 
 def cold_start(objective: Objective) -> State:
@@ -132,14 +131,7 @@ class _Descent:
         return not gap <= self.value(self.point) <= self.objective.uniform_loss * 1.001
 
     def state(self, n_iter: int, converged: bool) -> State:
-        return State(
-            self.point.theta,
-            self.penalty,
-            self.history,
-            n_iter,
-            converged,
-            self.point.loss,
-        )
+        return State(self.point.theta, self.penalty, self.history, n_iter, converged)
 
     def ensure_precision(self, age: int) -> None:
         """Go over to double precision once single no longer serves."""

@@ -2,7 +2,8 @@
 
 With many labels nearly all the signal lies in a few smooth modes. Tuning and most
 steps happen there, at a fraction of the cost. A few steps on all modes then reach the
-optimum of the whole objective. With many rows, a fit on a sample comes before both.
+optimum of the whole objective, if that is worth it. With many rows, a fit on a sample
+comes before both.
 """
 
 from collections.abc import Iterable
@@ -23,6 +24,8 @@ from sklearn_lld.distribution._linear.penalty import Penalty
 
 # Enough for the penalties to tune as they would on all modes, to two digits.
 N_SMOOTH_MODES = 20
+# Rough modes that lower the loss by less than this share change no error measurably.
+MIN_GAIN = 0.02
 # A prime, so that it seldom falls in step with a pattern in the rows.
 SAMPLE_STRIDE = 7
 # A smaller sample gives too poor a start, and its noise makes a finer fit pointless.
@@ -81,24 +84,43 @@ def _solve(
         theta = start.stages[0, :n_first]
         state = State(theta, start.penalty, start.histories[0], start.n_iter)
         detail, history = start.stages[1] - _pad(theta, n_modes), start.histories[1]
-    # The second stage supplies the precision.
-    early = request._replace(tol=3 * request.tol) if staged else request
+    # Tuning needs less precision, and so does a stage that another is sure to follow.
+    coarse = staged and (request.tunes or request.exact)
+    early = request._replace(tol=3 * request.tol) if coarse else request
     first = last = minimise(objective.smoothest(n_first), early, state, numbered)
 
     smooth = _pad(first.theta, n_modes)
-    # Rough modes would take hundreds of steps to sharpen a fit that is all but perfect.
-    if staged and (request.exact or first.loss > objective.uniform_loss / 10):
-        # Unless the labels look unordered, the rough modes have no say in the tuning.
-        if first.penalty.smoothness * objective.modes.roughness[n_first] > 100:
-            request = Request(*first.penalty, request.tol)
+    # Unless the labels look unordered, the rough modes have no say in the tuning.
+    ordered = (
+        staged and first.penalty.smoothness * objective.modes.roughness[n_first] > 100
+    )
+    optional = ordered and not request.exact
+    if staged and not (
+        optional and _is_smooth_enough(objective, smooth, first.penalty)
+    ):
+        request = Request(*first.penalty, request.tol) if ordered else request
         state = State(smooth + detail, first.penalty, history, first.n_iter)
         last = minimise(objective, request, state, numbered)
         history = last.history
-    stages, histories = (
-        np.array([smooth, _pad(last.theta, n_modes)]),
-        (first.history, history),
+    stages = np.array([smooth, _pad(last.theta, n_modes)])
+    return Solution(
+        stages, last.penalty, (first.history, history), last.n_iter, last.converged
     )
-    return Solution(stages, last.penalty, histories, last.n_iter, last.converged)
+
+
+def _is_smooth_enough(
+    objective: Objective, theta: np.ndarray, penalty: Penalty
+) -> bool:
+    """Whether the rough modes have next to nothing to add to the smooth ones."""
+    point, rough = objective(theta), slice(N_SMOOTH_MODES, None)
+    spread = objective.targets.frequencies @ objective.modes.vectors[:, rough] ** 2
+    curvature = np.outer(spread, objective.design.variances)
+    curvature += penalty.diagonal(objective.modes)[rough, None]
+    gain = np.sum(point.gradient[rough] ** 2 / curvature) / 2
+    # To sharpen a fit that is all but perfect would take hundreds of steps.
+    return bool(
+        gain < MIN_GAIN * point.loss or point.loss < objective.uniform_loss / 10
+    )
 
 
 def _pad(theta: np.ndarray, n_modes: int) -> np.ndarray:
