@@ -9,6 +9,8 @@ from sklearn_lld.distribution import (
     IISLLDRegressor,
     IISLLDRegressorCV,
     LabelDistributionTransformer,
+    OrdinalLLDClassifier,
+    StackingLLDRegressor,
 )
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ __all__ = [
     "IISLLDRegressorCV",
     "LabelDistributionTransformer",
     "MDSProjector",
+    "OrdinalLLDClassifier",
+    "StackingLLDRegressor",
     "UncertaintyStudent",
 ]
 

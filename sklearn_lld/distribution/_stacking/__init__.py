@@ -1,0 +1,1 @@
+"""Turn the out-of-fold predictions of regressors into distributions."""

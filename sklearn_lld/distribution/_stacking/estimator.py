@@ -1,0 +1,305 @@
+"""The stacking regressor."""
+
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_consistent_length, get_tags, indexable
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sklearn_lld._labels.observations import Sample
+from sklearn_lld._labels.predictor import LabelPredictorMixin
+from sklearn_lld._labels.target_types import column_labels, read_target
+from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
+from sklearn_lld._labels.unwrap import final_model, grid_and_distributions
+from sklearn_lld._utils.jobs import run_jobs
+from sklearn_lld._utils.saving import SavedModelMixin
+from sklearn_lld._utils.validation import (
+    atomic_fit,
+    check_weights,
+    encode_ids,
+    private_rng,
+    unpack_rows,
+)
+from sklearn_lld.distribution._regressor import IISLLDRegressor
+from sklearn_lld.distribution._stacking import members
+from sklearn_lld.distribution._stacking.blend import learn_scale, to_scores
+from sklearn_lld.distribution._stacking.columns import read_columns
+from sklearn_lld.distribution._stacking.default import default_features, fit_default
+from sklearn_lld.distribution._stacking.folds import (
+    fingerprints,
+    make_folds,
+    without_gaps,
+)
+
+# The features are estimates themselves, so a closer fit of them changes nothing.
+FINAL_TOL = 1e-4
+_FROM_FINAL = ("cells_", "interval_tails_", "max_coverage_", "scalar_target_")
+
+
+class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
+    """Predict the distribution of a number from a raw table, or from any regressors.
+
+    Regressors are fitted on cross-validation folds. What they predict for the rows
+    that they did not see becomes the features of an :class:`IISLLDRegressor`, which
+    learns how the true label is spread around it. A new row gets the mean of the
+    folds' predictions, so nothing is refitted.
+
+    Parameters
+    ----------
+    estimators : list of (str, regressor), default=None
+        Each gets X as it is, and its parameters are set as `name__parameter`. None is
+        an additive model, a kernel model and boosted trees. They take a pandas or
+        polars DataFrame of up to 4,000 columns with numbers, dates, categories, text
+        and missing values.
+    final_estimator : estimator, default=None
+        A regressor with `predict_distribution`, whose `decision` is also the stack's.
+        None is an :class:`IISLLDRegressor`.
+    labels : array-like of shape (n_labels,), default=None
+        The grid, handed to the final estimator. None leaves it to that.
+    target_type : str, default="auto"
+        What y holds, as in :class:`IISLLDRegressor`. The final estimator gets y whole;
+        the others get one number a row, such as the middle of a range.
+    cv : int, cross-validation generator or iterable, default=None
+        Folds that test no row twice. None is five. None or an integer keeps each
+        group, or else the copies of a row, in one fold.
+    n_jobs : int, default=None
+        How many folds joblib runs at once.
+    random_state : int or RandomState, default=None
+        Seeds the default regressors, and any given ones that have no seed.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : dict of str to list of regressors
+        For each name in `estimators`, the regressor of each fold. Empty by default.
+    final_estimator_ : estimator
+        The fitted final estimator.
+    feature_map_ : dict
+        The arrays that lead to the final estimator's features, the default regressors
+        among them. Its layout may change.
+    labels_ : ndarray of shape (n_labels,)
+        The grid.
+    cells_, interval_tails_, max_coverage_, scalar_target_
+        Those of the final estimator; see :class:`IISLLDRegressor`.
+    n_features_in_ : int
+        The number of columns of X, if it had any.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names of X, if it had any.
+
+    See Also
+    --------
+    OrdinalLLDClassifier : The same for ordered categories.
+
+    Examples
+    --------
+    >>> from sklearn_lld import StackingLLDRegressor
+    >>> X = [[size, town] for size in range(30, 130) for town in ("Ayr", "Ely", None)]
+    >>> y = [size * (3 if town == "Ely" else 2) + size % 7 for size, town in X]
+    >>> model = StackingLLDRegressor(random_state=0).fit(X, y)
+    >>> model.predict([[100, "Ayr"], [100, "Ely"]]).round(-2)
+    array([200., 300.])
+    >>> model.predict_interval([[None, "Rye"]], coverage=0.9).shape
+    (1, 2)
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]] | None = None,
+        *,
+        final_estimator: Any = None,
+        labels: ArrayLike | None = None,
+        target_type: str = "auto",
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimators = estimators
+        self.final_estimator = final_estimator
+        self.labels = labels
+        self.target_type = target_type
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the regressors on each fold, and then the final estimator.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            A table, or whatever `estimators` take.
+        y : array-like of shape (n_samples,) or (n_samples, n_columns)
+            Labels, or what `target_type` says.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, for every fit. A whole weight equals so many copies of the row.
+        groups : array-like of shape (n_samples,), default=None
+            Who or what each row belongs to. They shape the folds, and reach every
+            estimator that takes them.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        estimators, rng = self._check_estimators(), private_rng(self.random_state)
+        target = read_target(y, self.target_type)
+        final = self._make_final(y, target, rng)
+        if estimators:
+            (X,) = indexable(X)
+            marks = fingerprints(X)
+        else:
+            columns = read_columns(X)
+            marks = without_gaps(np.column_stack([c.values for c in columns]))
+        self._check_columns(X, reset=True)
+        check_consistent_length(marks, target)
+        sample = Sample.of(marks, target, check_weights(sample_weight, len(target)))
+        points = point_labels(target, self.target_type)
+        folds = make_folds(self.cv, sample, points, groups)
+        folds = folds if estimators else folds.merged()
+        rows, counts, splits = folds.rows, folds.counts, folds.splits
+        weights = folds.weights if np.any(folds.weights != 1) else None
+        ids = None if groups is None else encode_ids(groups, "groups")[1][rows]
+
+        scale = learn_scale(points[rows], counts)
+        run = partial(run_jobs, n_jobs=self.n_jobs, verbose=self.verbose)
+        if estimators:
+            problem = members.Problem(X, rows, points[rows], weights, ids)
+            self.estimators_, self.feature_map_, features = members.fit_members(
+                estimators, problem, folds, scale, rng, run
+            )
+        else:
+            columns = [column.take(rows) for column in columns]
+            self.estimators_ = {}
+            self.feature_map_, features = fit_default(
+                columns, to_scores(points[rows], scale), counts, splits, rng, run
+            )
+
+        tested = np.concatenate([test for _, test in splits])
+        metadata = (None if part is None else part[tested] for part in (weights, ids))
+        members.fit_with(final, features, target[rows[tested]], *metadata)
+        self.final_estimator_, model = final, final_model(final)
+        self.labels_ = model.labels_
+        for name in _FROM_FINAL:
+            setattr(
+                self, name, getattr(model, name, getattr(LabelPredictorMixin, name))
+            )
+        return self
+
+    def predict_distribution(self, X: Any) -> np.ndarray:
+        """Predict the probability of each label.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            Rows like those in `fit`. An unseen category counts as an average one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_labels)
+            Rows that sum to 1, with columns in the order of `labels_`.
+        """
+        check_is_fitted(self)
+        if self.estimators_:
+            features = members.member_features(self.estimators_, self.feature_map_, X)
+            self._check_columns(X, reset=False)
+        else:
+            columns = read_columns(X)
+            self._check_columns(X, reset=False)
+            features = default_features(self.feature_map_, columns)
+        return grid_and_distributions(self.final_estimator_, features)[1]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters, with those of each named regressor if `deep`."""
+        params = super().get_params(deep)
+        for name, estimator in self._named().items() if deep else ():
+            inner = estimator.get_params() if hasattr(estimator, "get_params") else {}
+            params |= {name: estimator} | {f"{name}__{k}": v for k, v in inner.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A regressor's name replaces it, or leaves it out if "drop"."""
+        self.estimators = params.pop("estimators", self.estimators)
+        if params.keys() & (named := self._named()):
+            self.estimators = [(k, params.pop(k, old)) for k, old in named.items()]
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inner = [
+            get_tags(estimator).input_tags
+            for estimator in self._named().values()
+            if hasattr(estimator, "__sklearn_tags__")
+        ]
+        tags.input_tags.allow_nan = all(own.allow_nan for own in inner)
+        tags.input_tags.sparse = all(own.sparse for own in inner)
+        return tags
+
+    def _decide(self, distributions: np.ndarray) -> np.ndarray:
+        model = final_model(self.final_estimator_)
+        ours = isinstance(model, LabelPredictorMixin)
+        return (model if ours else super())._decide(distributions)
+
+    def _named(self) -> dict[str, Any]:
+        """Empty for a bad `estimators`, which only `fit` may refuse."""
+        try:
+            return dict(self.estimators or ())
+        except (TypeError, ValueError):
+            return {}
+
+    def _check_estimators(self) -> dict[str, Any]:
+        if self.estimators is None:
+            return {}
+        named, taken = self._named(), self.get_params(deep=False)
+        used = {name: own for name, own in named.items() if own != "drop"}
+        if not used or not all(hasattr(own, "predict") for own in used.values()):
+            raise ValueError(
+                "estimators must be None or a list of (name, regressor) pairs, got "
+                f"{self.estimators!r}."
+            )
+        bad = any(not isinstance(k, str) or "__" in k or k in taken for k in named)
+        if bad or len(named) < len(self.estimators):
+            raise ValueError(
+                "The names in estimators must be distinct strings, without '__' and "
+                "unlike the stack's own parameters."
+            )
+        return used
+
+    def _check_columns(self, X: Any, reset: bool) -> None:
+        X = unpack_rows(X)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _make_final(self, y: Any, target: np.ndarray, rng: np.random.Generator) -> Any:
+        final = IISLLDRegressor(tol=FINAL_TOL)
+        if self.final_estimator is not None:
+            final = members.seeded(self.final_estimator, rng)
+        model, labels = final_model(final), self.labels
+        if not hasattr(model, "predict_distribution"):
+            raise TypeError(
+                "final_estimator must have predict_distribution, as IISLLDRegressor "
+                f"does; got {self.final_estimator!r}."
+            )
+        if getattr(model, "target_type", "auto") not in ("auto", self.target_type):
+            raise ValueError("Set target_type on the stack, not on final_estimator.")
+        if self.target_type != "auto":
+            model.set_params(target_type=self.target_type)
+        if target.ndim == 2 and self.target_type not in UNCERTAIN_TYPES:
+            given = getattr(model, "labels", None) if labels is None else labels
+            labels = column_labels(y, target, given)
+        if labels is not None:
+            model.set_params(labels=labels)
+        return final

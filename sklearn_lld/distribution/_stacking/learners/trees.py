@@ -1,0 +1,126 @@
+"""Gradient boosting of complete binary trees on binned columns."""
+
+import numpy as np
+
+from sklearn_lld._utils.blocks import row_blocks
+
+# A high rate serves, since the folds' models are averaged.
+LEARNING_RATE, MAX_TREES = 0.2, 250
+# Boosting stops after so many trees that do not help a share of rows set aside.
+PATIENCE, WATCHED_SHARE = 12, 0.15
+# Each tree looks for splits in a few columns, drawn by relevance, and in half the rows.
+N_COLUMNS, MAX_SEARCH_ROWS = 8, 30_000
+# Depth grows with the rows, so that a leaf holds about this many.
+LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 40, 5, 9
+# Each leaf's value is shrunk as by this many rows with no error.
+LEAF_PRIOR = 3
+# Errors are clipped at this many times their mean size, as in Huber's loss.
+MAX_ERROR = 3
+# Each tree merges the bins by eights, from a start of its own.
+MERGED, N_BINS = 8, 32
+
+
+def fit_trees(
+    bins: np.ndarray,
+    y: np.ndarray,
+    counts: np.ndarray,
+    relevance: np.ndarray,
+    rng: np.random.Generator,
+) -> dict:
+    """Boost on `bins`, (n_columns, n_rows), whose rows come in random order.
+
+    The trees are grown and stopped without the last rows. Their leaves then get the
+    values that all rows give, so that none is wasted.
+    """
+    n_grown = len(y) - int(WATCHED_SHARE * len(y))
+    n_searched = min((len(y) + 1) // 2, MAX_SEARCH_ROWS)
+    depth = int(np.clip(np.log2(len(y) / LEAF_ROWS), MIN_DEPTH, MAX_DEPTH))
+    trial, errors = y.astype(float), y.astype(float)
+    columns = np.zeros((MAX_TREES, 2**depth), np.intp)
+    thresholds = np.zeros((MAX_TREES, 2**depth), np.uint8)
+    values = np.zeros((MAX_TREES, 2**depth), np.float32)
+
+    n_kept, least = 0, np.abs(trial[n_grown:]) @ counts[n_grown:]
+    for tree in range(MAX_TREES):
+        drawn = np.argsort(rng.exponential(size=len(bins)) / relevance)[:N_COLUMNS]
+        rows = rng.choice(n_grown, n_searched, replace=False, shuffle=False)
+        start = int(rng.integers(MERGED))
+        pull = _pull(trial[:n_grown], counts[:n_grown])
+        coarse = (bins[drawn] + start) // MERGED
+        column, last, leaves = _grow(
+            coarse, rows, (pull + 1j * counts[:n_grown]), depth
+        )
+        columns[tree] = drawn[column]
+        thresholds[tree] = (last + 1) * MERGED - 1 - start
+
+        trial -= _leaf_values(leaves[:n_grown], pull, counts[:n_grown], depth)[leaves]
+        values[tree] = _leaf_values(leaves, _pull(errors, counts), counts, depth)
+        errors -= values[tree][leaves]
+        if (loss := np.abs(trial[n_grown:]) @ counts[n_grown:]) < least:
+            n_kept, least = tree + 1, loss
+        elif tree + 1 >= n_kept + PATIENCE:
+            break
+    return {
+        "columns": columns[:n_kept].astype(np.uint16),
+        "thresholds": thresholds[:n_kept].copy(),
+        "values": values[:n_kept].copy(),
+    }
+
+
+def predict_trees(model: dict, bins: np.ndarray) -> np.ndarray:
+    """Send the rows down all trees at once. Node k has children 2k and 2k + 1."""
+    n_trees, n_leaves = model["values"].shape
+    roots = n_leaves * np.arange(n_trees)[:, None]
+    total = np.zeros(bins.shape[1])
+    for rows in row_blocks(len(total), n_trees, 2**15):
+        block = np.ascontiguousarray(bins[:, rows])
+        starts = model["columns"].astype(np.intp) * block.shape[1]
+        nodes, places = np.ones((n_trees, 1), np.intp), np.arange(block.shape[1])
+        for _ in range(n_leaves.bit_length() - 1):
+            index = roots + nodes
+            right = block.take(starts.take(index) + places) > model["thresholds"].take(
+                index
+            )
+            nodes = 2 * nodes + right
+        total[rows] = model["values"].take(nodes + (roots - n_leaves)).sum(0, float)
+    return total
+
+
+def _pull(errors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The weighted gradient of Huber's loss."""
+    limit = MAX_ERROR * (np.abs(errors) @ counts) / counts.sum()
+    return np.minimum(np.maximum(errors, -limit), limit) * counts
+
+
+def _leaf_values(
+    leaves: np.ndarray, pull: np.ndarray, counts: np.ndarray, depth: int
+) -> np.ndarray:
+    sizes = np.bincount(leaves, counts, 2**depth) + LEAF_PRIOR
+    return LEARNING_RATE * np.bincount(leaves, pull, 2**depth) / sizes
+
+
+def _grow(
+    bins: np.ndarray, rows: np.ndarray, sums: np.ndarray, depth: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each node's column and last bin on the left, chosen on `rows`; all rows' leaves.
+
+    `sums` holds gradients as real parts and counts as imaginary ones, so that one pass
+    adds up both.
+    """
+    n_columns, n_rows = bins.shape
+    width = n_columns * N_BINS
+    cells = bins.take(rows, axis=1) + N_BINS * np.arange(n_columns)[:, None]
+    sums = np.tile(sums[rows].astype(np.complex64), n_columns)
+    columns, lasts = np.zeros((2, 2**depth), np.intp)
+    nodes, places = np.zeros(n_rows, np.intp), np.arange(n_rows)
+    for n_nodes in 2 ** np.arange(depth):
+        histogram = np.zeros(n_nodes * width, np.complex64)
+        np.add.at(histogram, (cells + nodes[rows] * width).ravel(), sums)
+        left = histogram.reshape(n_nodes, n_columns, N_BINS).cumsum(axis=2)
+        right = left[:, :, -1:] - left
+        gains = left.real**2 / (left.imag + LEAF_PRIOR)
+        gains += right.real**2 / (right.imag + LEAF_PRIOR)
+        column, last = np.divmod(gains.reshape(n_nodes, -1).argmax(axis=1), N_BINS)
+        columns[n_nodes : 2 * n_nodes], lasts[n_nodes : 2 * n_nodes] = column, last
+        nodes = 2 * nodes + (bins.take((column * n_rows)[nodes] + places) > last[nodes])
+    return columns, lasts, nodes
