@@ -50,7 +50,10 @@ def load_table(package, name, target, drop):
 def encode(X_train, X_test):
     """One-hot, median-filled and standardised columns."""
     columns = make_column_transformer(
-        (SimpleImputer(strategy="median"), make_column_selector(dtype_include="number")),
+        (
+            SimpleImputer(strategy="median"),
+            make_column_selector(dtype_include="number"),
+        ),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
     encoder = make_pipeline(columns, StandardScaler())

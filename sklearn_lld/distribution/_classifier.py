@@ -178,7 +178,7 @@ class OrdinalLLDClassifier(
         if not self.ordered_:
             raise ValueError(
                 f"The order of {self.levels_.tolist()} is not known. Pass levels, from "
-                "the lowest to the highest, or make y an ordered Categorical or an Enum."
+                "the lowest to the highest, or make y an ordered Categorical or Enum."
             )
         return grid_and_distributions(self.estimator_, X)[1]
 

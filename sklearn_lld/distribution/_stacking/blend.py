@@ -19,17 +19,17 @@ from sklearn_lld.distribution._stacking.learners.basis import (
 KNOT_SCORES = np.arange(-3.0, 4.0)
 # The blend is drawn to the plain mean of the predictions, as by so many rows.
 BLEND_PRIOR = 1
-# The sizes of the two main features and of the ramps, next to a standardised column.
-# A larger feature is penalised less.
-MAIN_SIZE, RAMP_SIZE = 20, 3
-# No row is taken to be more than this many times as precise as the typical one, or less.
-MAX_PRECISION = 9
+# A larger feature is penalised less. These sizes leave the two main ones all but free,
+# and restrain the other columns unless the final model finds that they matter.
+MAIN_SIZE, COLUMN_SIZE = 20, 0.1
+# No row's spread is taken to be more than this many times the typical one, or less.
+MAX_SPREAD = 9
 
 
 def learn_scale(y: np.ndarray, counts: np.ndarray) -> dict:
     """A scale halfway between y and its normal scores.
 
-    Effects on a skewed label add up better on the latter, but errors count in the former.
+    Effects on a skewed label add up better in scores, but errors count in y.
     """
     levels = ndtr(KNOT_SCORES)
     quantiles = np.quantile(y, levels, weights=counts, method="inverted_cdf")
@@ -82,9 +82,9 @@ def make_features(
     location: np.ndarray, curves: np.ndarray, spread: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
     """`spread` is the root of the expected error, next to that of the typical row."""
-    precision = 1 / np.clip(spread, MAX_PRECISION**-0.5, MAX_PRECISION**0.5) ** 2
+    precision = 1 / np.clip(spread, MAX_SPREAD**-0.5, MAX_SPREAD**0.5) ** 2
     main = np.c_[precision * location, precision]
-    return np.c_[MAIN_SIZE * main, RAMP_SIZE * curves, columns]
+    return np.c_[MAIN_SIZE * main, curves, COLUMN_SIZE * columns]
 
 
 def _deviation(values: np.ndarray, counts: np.ndarray) -> float:

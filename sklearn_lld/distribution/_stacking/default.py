@@ -26,7 +26,7 @@ from sklearn_lld.distribution._stacking.learners.ensemble import (
 )
 from sklearn_lld.distribution._stacking.learners.ridge import fit_ridge
 
-# The final model also sees so many of the columns and levels, to shape the distribution.
+# The final model also sees so many columns and levels, which may shape the tails.
 MAX_PASSED = 24
 
 

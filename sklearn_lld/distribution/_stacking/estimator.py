@@ -56,7 +56,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         and missing values.
     final_estimator : estimator, default=None
         A regressor with `predict_distribution`, whose `decision` is also the stack's.
-        None is an :class:`IISLLDRegressor`.
+        None is an :class:`IISLLDRegressor` with `distribution="single"`.
     labels : array-like of shape (n_labels,), default=None
         The grid, handed to the final estimator. None leaves it to that.
     target_type : str, default="auto"
@@ -146,7 +146,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         y : array-like of shape (n_samples,) or (n_samples, n_columns)
             Labels, or what `target_type` says.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights, for every fit. A whole weight equals so many copies of the row.
+            Row weights, for every fit.
         groups : array-like of shape (n_samples,), default=None
             Who or what each row belongs to. They shape the folds, and reach every
             estimator that takes them.
@@ -232,7 +232,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. A regressor's name replaces it, or leaves it out if "drop"."""
+        """Set parameters. A regressor's name replaces it; "drop" leaves it out."""
         self.estimators = params.pop("estimators", self.estimators)
         if params.keys() & (named := self._named()):
             self.estimators = [(k, params.pop(k, old)) for k, old in named.items()]
@@ -284,7 +284,8 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _make_final(self, y: Any, target: np.ndarray, rng: np.random.Generator) -> Any:
-        final = IISLLDRegressor(tol=FINAL_TOL)
+        ready_made = target.ndim == 2 and self.target_type not in UNCERTAIN_TYPES
+        final = IISLLDRegressor("auto" if ready_made else "single", tol=FINAL_TOL)
         if self.final_estimator is not None:
             final = members.seeded(self.final_estimator, rng)
         model, labels = final_model(final), self.labels
@@ -297,7 +298,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
             raise ValueError("Set target_type on the stack, not on final_estimator.")
         if self.target_type != "auto":
             model.set_params(target_type=self.target_type)
-        if target.ndim == 2 and self.target_type not in UNCERTAIN_TYPES:
+        if ready_made:
             given = getattr(model, "labels", None) if labels is None else labels
             labels = column_labels(y, target, given)
         if labels is not None:

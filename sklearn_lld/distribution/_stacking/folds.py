@@ -40,7 +40,8 @@ class Folds(NamedTuple):
 
     @property
     def counts(self) -> np.ndarray:
-        return self.weights * self.unit
+        # Rounded, so that equivalent weights give the very same counts.
+        return (self.weights * self.unit).astype(np.float32).astype(float)
 
     @property
     def splits(self) -> Splits:
@@ -64,7 +65,9 @@ class Folds(NamedTuple):
 
 def make_folds(cv: Any, sample: Sample, points: np.ndarray, groups: Any) -> Folds:
     """Split a sample, of which `points` holds one label a row."""
-    weights, hashes = sample.weights, sample.hashes.sum(axis=1)
+    weights = sample.weights
+    # Those of `sample` may change when rows are repeated.
+    hashes = hash_rows(sample.X) + hash_rows(sample.y.reshape(len(weights), -1), seed=1)
     counts, shares, _ = count_observations(sample)
     entries = np.unique(hashes, return_inverse=True)[1]
     dealt = groups is None and (cv is None or isinstance(cv, Integral))
@@ -77,13 +80,12 @@ def make_folds(cv: Any, sample: Sample, points: np.ndarray, groups: Any) -> Fold
     for role, (train, test) in zip(roles.T, splits, strict=True):
         if np.intersect1d(train, test).size or (roles[test] == TEST).any():
             raise ValueError(
-                "cv must test a row at most once, and not train on it then."
+                "cv must test a row at most once, and never train on it then."
             )
         role[train], role[test] = TRAIN, TEST
 
     totals = np.bincount(entries, weights)
-    # Rounded, so that equivalent weights give the very same counts.
-    unit = float(f"{counts.sum() / weights.sum():.7g}")
+    unit = counts.sum() / weights.sum()
     draws = (totals[entries] / weights.sum() / np.maximum(shares, 1e-300)).round(6)
     many = np.clip(np.count_nonzero(totals) / ROWS_PER_DRAW, 2, MANY_DRAWS)
     shared = dealt & (draws >= many)
@@ -127,6 +129,5 @@ def _share(
     whole = np.array_equal(totals, totals.round())
     pieces = (totals[:, None] + turns * whole) / n_folds
     roles = np.where(np.eye(n_folds), TEST, TRAIN).astype(np.int8)
-    return (np.floor(pieces) if whole else pieces).ravel(), np.tile(
-        roles, (len(totals), 1)
-    )
+    pieces = np.floor(pieces) if whole else pieces
+    return pieces.ravel(), np.tile(roles, (len(totals), 1))

@@ -27,7 +27,7 @@ MAX_RIDGE_ROWS = 40_000
 # Waves through more columns than this are too thinly spread to find anything.
 MAX_KERNEL_COLUMNS = 32
 # The others start from this share of the additive fit, so that they can undo its noise.
-HEAD_START = 0.7
+HEAD_START = 0.8
 
 
 class Problem(NamedTuple):
@@ -94,7 +94,8 @@ def _derive(model: dict, table: np.ndarray, basis: dict) -> np.ndarray:
     total = np.concatenate([expand(table[rows], basis) @ coef for rows in blocks])
     codes = table[:, len(basis["edges"]) :].astype(np.intp)
     index = len(coef) - n_levels[::-1].cumsum()[::-1] + codes - 1
-    return np.c_[np.where(codes, coef[index], 0), total + model["intercept"]]
+    effects = np.where(codes, coef[index], 0)
+    return np.c_[effects, total + model["intercept"]].astype(np.float32)
 
 
 def _all_bins(model: dict, bins: np.ndarray, derived: np.ndarray) -> np.ndarray:

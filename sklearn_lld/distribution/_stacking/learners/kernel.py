@@ -30,7 +30,7 @@ def fit_kernel(
         coef, intercept = fit_ridge(features, y, counts, np.zeros(n_waves, np.intp))
 
         gradients = (np.sin(some @ waves + phases) * coef) @ waves.T
-        outer = (gradients.T @ gradients).astype(float)
+        outer = gradients.T @ gradients
         # The diagonal keeps the columns that a noisy gradient would merge.
         values, vectors = np.linalg.eigh(outer + np.diag(outer.diagonal()))
         metric = vectors * np.sqrt(values.clip(0)) @ vectors.T
@@ -38,5 +38,6 @@ def fit_kernel(
 
 
 def predict_kernel(model: dict, X: np.ndarray) -> np.ndarray:
-    features = np.cos(X @ model["waves"] + model["phases"])
-    return features @ model["coef"] + model["intercept"]
+    # Sums in single precision would depend on which rows are predicted together.
+    angles = (X @ model["waves"].astype(float)).astype(np.float32) + model["phases"]
+    return np.cos(angles) @ model["coef"] + model["intercept"]

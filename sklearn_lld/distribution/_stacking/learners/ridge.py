@@ -22,7 +22,7 @@ def fit_ridge(
     X *= root[:, None]
     gram, moments, total = (X.T @ X).astype(float), (X.T @ y).astype(float), y @ y
     if not moments.any():
-        return np.zeros(len(groups), np.float32), float(mean)
+        return np.zeros(len(groups)), float(mean)
 
     floor = MIN_PENALTY * np.maximum(gram.diagonal(), n)
     # At first, the columns together are expected to explain a third of the variance.
@@ -40,4 +40,4 @@ def fit_ridge(
             np.bincount(groups, sizes) + POOLING * sizes.sum() / dof.sum() + 1e-30
         )
         penalties = np.maximum(own[groups], floor)
-    return coef.astype(np.float32), float(mean - centre @ coef)
+    return coef, float(mean - centre @ coef)

@@ -6,14 +6,15 @@ from sklearn_lld._utils.blocks import row_blocks
 
 # A high rate serves, since the folds' models are averaged.
 LEARNING_RATE, MAX_TREES = 0.2, 250
-# Boosting stops after so many trees that do not help a share of rows set aside.
-PATIENCE, WATCHED_SHARE = 12, 0.15
+# Boosting is judged on a share of the rows. So few are a noisy guide, so it runs on
+# past their best tree, by a factor and a number of trees.
+WATCHED_SHARE, OVERRUN, PATIENCE = 0.15, 1.3, 10
 # Each tree looks for splits in a few columns, drawn by relevance, and in half the rows.
 N_COLUMNS, MAX_SEARCH_ROWS = 8, 30_000
 # Depth grows with the rows, so that a leaf holds about this many.
 LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 40, 5, 9
 # Each leaf's value is shrunk as by this many rows with no error.
-LEAF_PRIOR = 3
+LEAF_PRIOR = 2
 # Errors are clipped at this many times their mean size, as in Huber's loss.
 MAX_ERROR = 3
 # Each tree merges the bins by eights, from a start of its own.
@@ -40,7 +41,7 @@ def fit_trees(
     thresholds = np.zeros((MAX_TREES, 2**depth), np.uint8)
     values = np.zeros((MAX_TREES, 2**depth), np.float32)
 
-    n_kept, least = 0, np.abs(trial[n_grown:]) @ counts[n_grown:]
+    n_best, least = 0, np.abs(trial[n_grown:]) @ counts[n_grown:]
     for tree in range(MAX_TREES):
         drawn = np.argsort(rng.exponential(size=len(bins)) / relevance)[:N_COLUMNS]
         rows = rng.choice(n_grown, n_searched, replace=False, shuffle=False)
@@ -57,13 +58,13 @@ def fit_trees(
         values[tree] = _leaf_values(leaves, _pull(errors, counts), counts, depth)
         errors -= values[tree][leaves]
         if (loss := np.abs(trial[n_grown:]) @ counts[n_grown:]) < least:
-            n_kept, least = tree + 1, loss
-        elif tree + 1 >= n_kept + PATIENCE:
+            n_best, least = tree + 1, loss
+        elif tree + 1 >= OVERRUN * n_best + PATIENCE:
             break
     return {
-        "columns": columns[:n_kept].astype(np.uint16),
-        "thresholds": thresholds[:n_kept].copy(),
-        "values": values[:n_kept].copy(),
+        "columns": columns[: tree + 1].astype(np.uint16),
+        "thresholds": thresholds[: tree + 1].copy(),
+        "values": values[: tree + 1].copy(),
     }
 
 
