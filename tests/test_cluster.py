@@ -11,6 +11,7 @@ from sklearn_lld import (
     IISLLDRegressor,
     IISLLDRegressorCV,
     MDSProjector,
+    StackingLLDRegressor,
     UncertaintyStudent,
 )
 from sklearn_lld.datasets import make_ageing, make_identities
@@ -59,3 +60,13 @@ def test_both_workers_take_part_and_give_the_serial_result(client, name):
         serial.cv_results_["mean_test_score"],
         rtol=1e-5,
     )
+
+
+def test_a_stack_spreads_its_folds_and_gives_the_serial_result(client):
+    X, y, groups = AGES
+    stack = StackingLLDRegressor(cv=8, random_state=0)
+    serial = clone(stack).fit(X, y, groups=groups)
+    with joblib.parallel_config(backend="dask"), get_task_stream(client) as tasks:
+        spread = stack.set_params(n_jobs=-1).fit(X, y, groups=groups)
+    assert {task["worker"] for task in tasks.data} == set(client.nthreads())
+    assert_allclose(spread.predict_distribution(X), serial.predict_distribution(X))

@@ -139,7 +139,7 @@ class OrdinalLLDClassifier(
         final_model(estimator).set_params(labels=self.labels_)
         self.estimator_ = fit_with(estimator, X, places, sample_weight, groups)
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(estimator, name):
                 setattr(self, name, getattr(estimator, name))
         return self
@@ -260,8 +260,9 @@ class OrdinalLLDClassifier(
         """Those of the estimator, which may have calibrated them."""
         check_is_fitted(self)
         model = final_model(self.estimator_)
-        ours = isinstance(model, LabelPredictorMixin)
-        return (model if ours else super())._interval_levels(coverage)
+        if isinstance(model, LabelPredictorMixin):
+            return model._interval_levels(coverage)
+        return super()._interval_levels(coverage)
 
     def _name(self, places: np.ndarray) -> np.ndarray:
         return self.levels_[np.rint(places).astype(np.intp)]

@@ -57,7 +57,8 @@ def read_columns(X: Any) -> list[Column]:
 def learn_encodings(columns: list[Column]) -> list[dict[str, Any]]:
     """For each column, what `encode` needs to know of the training rows."""
     encodings: list[dict[str, Any]] = []
-    levels, words = [], []
+    levels: list[Counter] = []
+    words: list[Counter] = []
     for column in columns:
         encodings.append({"kind": column.kind})
         if column.kind != "category":

@@ -251,8 +251,9 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
 
     def _decide(self, distributions: np.ndarray) -> np.ndarray:
         model = final_model(self.final_estimator_)
-        ours = isinstance(model, LabelPredictorMixin)
-        return (model if ours else super())._decide(distributions)
+        if isinstance(model, LabelPredictorMixin):
+            return model._decide(distributions)
+        return super()._decide(distributions)
 
     def _named(self) -> dict[str, Any]:
         """Empty for a bad `estimators`, which only `fit` may refuse."""

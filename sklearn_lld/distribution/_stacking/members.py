@@ -72,7 +72,7 @@ def seeded(estimator: Any, rng: np.random.Generator) -> Any:
 
 def fit_with(estimator: Any, X: Any, y: Any, weights: Any, groups: Any) -> Any:
     """Fit, handing the weights and groups to every part that takes them."""
-    params = {}
+    params: dict[str, Any] = {}
     if groups is not None:
         params |= dict.fromkeys(_arguments(estimator, "groups"), groups)
     if weights is not None:
