@@ -103,14 +103,18 @@ def faces():
     population = Population(*load("lfw_dlib"))
     for fpir in (None, 0.1):
         population.predict("LFW", 200, fpir, range(20))
-        population.predict("LFW, further draws", 200, fpir, range(100, 160))
+        population.predict(
+            "LFW, further draws", 200, fpir, range(200, 260), n_resamples=59
+        )
     population.predict("LFW", 200, 0.01, range(20))
 
 
 def verses():
     population = Population(*load("verses"))
     population.predict("verses", 256, None, range(30))
-    population.predict("verses, further draws", 256, None, range(100, 160))
+    population.predict(
+        "verses, further draws", 256, None, range(200, 260), n_resamples=59
+    )
     population.predict("verses", 256, 0.1, range(20))
     for fpir in (None, 0.1):
         population.predict("verses", 1000, fpir, range(20))

@@ -7,7 +7,6 @@ import sys
 import time
 from functools import partial
 
-import numpy as np
 from measure import peak_bytes, report, seconds
 from scipy.spatial.distance import pdist
 from sklearn.metrics import det_curve

@@ -2,16 +2,20 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from copy import copy
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
 from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld.capacity._gaussian import matcher as gaussian
+from sklearn_lld.capacity._gaussian.calibration import calibrate
+from sklearn_lld.capacity._gaussian.estimator import GaussianCapacityEstimator
 
 # A name, a function, or a fitted estimator.
-Metric = str | Callable[[np.ndarray, np.ndarray], Any] | BaseEstimator
+Metric: TypeAlias = str | Callable[[np.ndarray, np.ndarray], Any] | BaseEstimator
 
 # Distances, in units of a typical one, that differ by no more than rounding.
 TIE = 1e-12
@@ -127,7 +131,8 @@ class Custom(Matcher):
         )
 
     def distances(self, probes: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
-        return self._values(probes, enrolled) / self.to_own_units(np.ones(1))
+        scale = -self.scale if self.higher_is_match else self.scale
+        return self._values(probes, enrolled) / scale
 
     def _values(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         with warnings.catch_warnings():
@@ -139,7 +144,35 @@ class Custom(Matcher):
         return values
 
 
+class Gaussian(Custom):
+    """A capacity estimator's log ratios, before their calibration.
+
+    That keeps their order, but squeezes the far tail that is to be extrapolated.
+    """
+
+    def __init__(self, probes: np.ndarray, mates: np.ndarray, metric: Any) -> None:
+        model = gaussian.Matcher(**metric._matcher)
+        has_noise = probes.ndim == 3 and model.variances is not None
+        self.calibration = model.calibrations[has_noise]
+        raw = copy(metric)
+        raw._matcher = model._replace(calibrations=(None, None))._asdict()
+        super().__init__(probes, mates, raw)
+
+    def to_own_units(self, distances: np.ndarray) -> np.ndarray:
+        ratios = super().to_own_units(np.atleast_1d(distances))
+        return calibrate(ratios, self.calibration).reshape(np.shape(distances))
+
+
 NAMED = {"euclidean": Euclidean, "cosine": Cosine, "dot": Dot, "hamming": Hamming}
+
+
+def make_matcher(metric: Metric, probes: np.ndarray, mates: np.ndarray) -> Matcher:
+    """The matcher for a valid `metric`, scaled to a few probes and their mates."""
+    if isinstance(metric, str):
+        return NAMED[metric](probes, mates)
+    # A subclass may score in a way of its own.
+    kind = Gaussian if type(metric) is GaussianCapacityEstimator else Custom
+    return kind(probes, mates, metric)
 
 
 def just_above(distances: np.ndarray) -> np.ndarray:

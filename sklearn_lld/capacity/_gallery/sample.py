@@ -16,7 +16,7 @@ from sklearn_lld._utils.identities import (
     refuse_packed_bits,
 )
 from sklearn_lld._utils.validation import check_numbers, encode_ids
-from sklearn_lld.capacity._gallery.matchers import NAMED, Custom, Metric
+from sklearn_lld.capacity._gallery.matchers import NAMED, Metric, make_matcher
 
 # Beyond this many identities, random groups of them share a weight in the bootstrap,
 # which has the same variance and needs far less memory.
@@ -80,10 +80,7 @@ class Sample:
         self.starts = self.counts.cumsum() - self.counts
 
         pilot = self.starts[self.counts > n_templates][:N_PILOT]
-        mated = self.rows(pilot), self.templates(pilot + 1)
-        self.matcher = (
-            NAMED[metric](*mated) if isinstance(metric, str) else Custom(*mated, metric)
-        )
+        self.matcher = make_matcher(metric, self.rows(pilot), self.templates(pilot + 1))
 
     def rows(self, positions: np.ndarray) -> np.ndarray:
         """The rows at these positions, in double precision."""
@@ -170,8 +167,9 @@ def _check_rows(X: Any, metric: Any) -> np.ndarray:
         )
     if rows.ndim == 3 and not is_estimator:
         rows = rows[..., 0]
-    if hasattr(metric, "feature_names_in_") and hasattr(X, "columns"):
-        metric.score_pairs(X[:1], X[:1])  # It checks the names of the columns.
+    if is_estimator:  # Let it check that it is fitted, and to these columns.
+        first = X[:1] if hasattr(X, "columns") else rows[:1].astype(np.float64)
+        metric.score_pairs(first, first)
     if metric == "cosine" and not rows.any(axis=1).all():
         zero = rows.any(axis=1).argmin()
         raise ValueError(f"Row {zero} of X is zero, so it has no cosine distance.")

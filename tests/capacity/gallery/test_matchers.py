@@ -60,12 +60,34 @@ def test_a_fitted_pipeline_matches_by_its_own_scores():
         outcome(X, metric=chain[-1])
     chain.fit(TRAIN.data, TRAIN.target)
     projected = chain[0].transform(X)
-    expected = outcome(projected, metric=PairsOnly(chain[-1].score_pairs))
-    assert_allclose(outcome(X, metric=chain), expected, atol=1e-3)
+    expected = outcome(
+        projected, sizes=[10, 40], metric=PairsOnly(chain[-1].score_pairs)
+    )
+    assert_allclose(outcome(X, sizes=[10, 40], metric=chain), expected, atol=1e-3)
 
-    strangers = chain[-1].score_matrix(projected, projected)[y[:, None] != y]
-    curve = identification_curve(X, y, 1, fpir=0.05, metric=chain)
-    assert np.mean(strangers >= curve.thresholds) == pytest.approx(0.05, rel=0.05)
+
+@pytest.mark.parametrize("with_variances", [False, True])
+def test_a_calibrated_matcher_is_predicted_in_its_own_units(with_variances):
+    def draw(k, seed):
+        rng = np.random.default_rng(seed)
+        variances = np.repeat(rng.lognormal(-1.6, 0.8, (2 * k, 1)), 16, axis=1)
+        rows = np.repeat(rng.normal(size=(k, 16)), 2, axis=0)
+        rows += np.sqrt(variances) * rng.normal(size=rows.shape)
+        stated = np.stack([rows, variances / 2], axis=2)
+        return stated if with_variances else rows, np.arange(2 * k) // 2
+
+    model = GaussianCapacityEstimator().fit(*draw(1000, 0))
+    size, n_draws = (200, 2) if with_variances else (4000, 4)
+    curves = [
+        identification_curve(
+            *draw(200, seed), size, fpir=0.1, metric=model, n_resamples=1
+        )
+        for seed in range(2, 2 + n_draws)
+    ]
+    crowd, _ = draw(size + 1000, 1)
+    best = model.score_matrix(crowd[2 * size :: 2], crowd[: 2 * size : 2]).max(axis=1)
+    real = np.mean([np.mean(best >= curve.thresholds) for curve in curves])
+    assert real == pytest.approx(0.1, rel=0.35)
 
 
 def test_an_estimator_checks_the_names_of_the_columns():
