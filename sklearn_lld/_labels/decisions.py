@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sklearn_lld._labels.grid import label_widths
 from sklearn_lld._utils.validation import check_option, check_real
 
 
@@ -15,11 +16,7 @@ def decide(
 ) -> np.ndarray:
     """Reduce non-negative rows of shape (n, n_labels), of any sum, to shape (n,)."""
     if decision == "mode":
-        # A wider cell holds more mass without being more likely; exact values stand.
-        widths = cells[:, 1] - cells[:, 0]
-        if widths.any():
-            mass = mass / np.where(widths > 0, widths, np.median(widths[widths > 0]))
-        return labels[mass.argmax(axis=1)]
+        return labels[(mass / label_widths(labels, cells)).argmax(axis=1)]
     if decision == "mean":
         return mass @ labels / mass.sum(axis=1)
     return quantiles(mass, cells, np.array([0.5]))[:, 0]

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import gaussian_filter1d
 
 from sklearn_lld._utils.validation import check_distributions, check_numbers
 
@@ -26,7 +27,7 @@ class Grid(NamedTuple):
         labels beyond a wide gap.
     n_beyond : float
         How many of as many new rows would lie beyond the grid: one for each end that
-        was seen only once, and each wild value that was left out.
+        was seldom seen, and each wild value that was left out.
     """
 
     labels: np.ndarray
@@ -50,6 +51,17 @@ class Grid(NamedTuple):
         borders = (self.cells[:-1, 1] + self.cells[1:, 0]) / 2
         above = np.searchsorted(self.labels, y).clip(max=len(borders))
         return np.where(self.labels[above] == y, above, np.searchsorted(borders, y))
+
+
+def label_widths(labels: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """What turns a density into each label's mass; ones on a scale."""
+    widths = cells[:, 1] - cells[:, 0]
+    if not widths.any():
+        return np.ones(len(labels))
+    steps = np.diff(labels)
+    widths = np.maximum(widths, np.minimum(np.r_[np.inf, steps], np.r_[steps, np.inf]))
+    # Smoothed, or a cell that happens to be narrow would attract the mode.
+    return np.exp(gaussian_filter1d(np.log(widths / widths.max()), 2, mode="nearest"))
 
 
 def default_steps(n_labels: int) -> float:

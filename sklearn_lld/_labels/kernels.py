@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_lld._labels.grid import Grid, default_steps, grid_step
+from sklearn_lld._labels.grid import Grid, default_steps, grid_step, label_widths
 from sklearn_lld._utils.validation import check_option, check_real
 
 
@@ -68,6 +68,13 @@ def encode_distinct(
     if kernel.width == 0:
         return (own[:, None] == places).astype(float), index
     if kernel.in_steps:
+        if np.array_equal(
+            *grid.cells.T
+        ):  # On a scale, a hole counts for several steps.
+            steps = np.diff(labels)
+            places = np.r_[
+                0, np.maximum(steps / np.quantile(steps, 0.25), 1).clip(max=99).cumsum()
+            ]
         distance = places - np.interp(values, labels, places)[:, None]
     else:
         distance = labels - values[:, None]
@@ -77,7 +84,9 @@ def encode_distinct(
             mass = np.exp(-0.5 * z * z, out=np.zeros_like(z), where=z < 37)
         else:
             mass = np.maximum(1 - z, 0)
-    if kernel.in_steps and np.ptp(grid.segments):
+    if not kernel.in_steps:
+        mass *= label_widths(labels, grid.cells)
+    elif np.ptp(grid.segments):
         mass *= grid.segments[own, None] == grid.segments
     unreached = np.flatnonzero(mass.sum(axis=1) == 0)
     mass[unreached, own[unreached]] = 1

@@ -13,10 +13,12 @@ from scipy import sparse
 
 from sklearn_lld._utils.blocks import hash_rows
 
-# Equal rows are draws if this share of the weight has an x that has several labels.
-MIN_DISAGREEMENT = 0.1
-# So few distinct rows of discrete columns make a table, whatever their labels.
-MAX_TABLE_ROWS = 100
+# Equal rows are draws once chance would repeat this share of them.
+MIN_CHANCE = 0.05
+# So few rows of discrete columns are a table, even if each has only one label.
+MAX_TABLE_ROWS = 32
+# Weights are trimmed to this share, as in a survey: one row cannot set a model.
+MAX_SHARE = 0.1
 
 
 class Sample(NamedTuple):
@@ -45,7 +47,7 @@ class Observations(NamedTuple):
     Attributes
     ----------
     counts : ndarray
-        In proportion to the weights; they sum to the effective sample size.
+        In proportion to the trimmed weights; they sum to the effective sample size.
     shares : ndarray
         The share of all weight that one observation of the row holds, copies included.
     ids : ndarray
@@ -65,25 +67,33 @@ def count_observations(sample: Sample) -> Observations:
     merged = np.bincount(ids, weights)
     first, pairs = first[merged > 0], merged[merged > 0]
     _, distinct, cell, n_labels = np.unique(sample.hashes[first, 0], True, True, True)
-    disagreement = pairs[n_labels[cell] > 1].sum()
-    if disagreement < MIN_DISAGREEMENT and not _is_table(sample.X, first[distinct]):
-        return Observations(weights * effective_size(pairs), merged[ids], ids)
+    frequencies = np.unique(sample.hashes[first, 1], return_counts=True)[1]
+    # How often a row would meet its own label among the other rows of its x.
+    agreement = frequencies @ (frequencies - 1) / len(pairs) ** 2
+    chance = pairs @ (n_labels[cell] - 1) * agreement
+    if chance > MIN_CHANCE or (n_labels.max() == 1 and _is_table(sample.X, first)):
+        whole = np.array_equal(sample.weights, sample.weights.round())
+        n = stated = sample.weights.sum() if whole else 1 / (weights @ weights)
+        # If a sizeable table of x by y has holes, its light entries are single draws.
+        if MAX_TABLE_ROWS < len(pairs) < 0.9 * len(distinct) * len(frequencies):
+            n = min(n, 1 / np.quantile(pairs, 0.05))
+        if 1.5 * n > stated or n > 2 * len(pairs):
+            return Observations(
+                weights * n, np.full(len(ids), 1 / n), np.arange(len(ids))
+            )
 
-    # In a large table that is mostly empty, the lightest entry is a single draw.
-    n_entries = len(distinct) * len(np.unique(sample.hashes[first, 1]))
-    if MAX_TABLE_ROWS < len(pairs) <= n_entries / 2:
-        n = 1 / float(np.quantile(pairs, 0.01))
-    elif np.array_equal(sample.weights, sample.weights.round()):
-        n = sample.weights.sum()
-    else:
-        n = effective_size(weights[weights > 0])
-    return Observations(weights * n, np.full(len(ids), 1 / n), np.arange(len(ids)))
+    shares = np.minimum(merged, _largest_weight(pairs))
+    weights *= (shares / np.where(merged > 0, merged, 1))[ids] / shares.sum()
+    shares /= shares.sum()
+    return Observations(weights / (shares @ shares), shares[ids], ids)  # Kish's size.
 
 
-def effective_size(weights: np.ndarray) -> float:
-    """Kish's, with a few huge weights trimmed: they make no other row tell less."""
-    trimmed = np.minimum(weights, 5 * np.quantile(weights, 0.95, method="lower"))
-    return float(trimmed.sum() ** 2 / (trimmed @ trimmed))
+def _largest_weight(weights: np.ndarray) -> float:
+    """The weight to which heavier ones must be cut, for none to exceed its share."""
+    share = max(MAX_SHARE, 5 / len(weights))
+    n_cut = np.arange(np.ceil(1 / share - 1e-9), dtype=int)
+    rest = np.sort(weights).cumsum()[-1 - n_cut]
+    return float(np.min(share * rest / (1 - n_cut * share)))
 
 
 def _is_table(X: Any, rows: np.ndarray) -> bool:

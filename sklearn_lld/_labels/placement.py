@@ -40,7 +40,8 @@ def resolve_grid(labels: ArrayLike | None, y: np.ndarray, counts: np.ndarray) ->
     chosen = _place_labels(values, counts, wide) if scale is None else scale
     grid = Grid.of(chosen)._replace(
         segments=np.searchsorted(values[:-1][wide], chosen),
-        n_beyond=n_wild + np.sum(counts[[0, -1]] < 1.5),
+        n_beyond=n_wild
+        + np.sum(counts[[0, -1]] < (1.5 if _is_complete(counts) else EVIDENT)),
     )
     grid = _set_atoms_apart(grid, values, counts)
     return _widen_cells(grid, _is_whole(values)) if scale is None else grid
@@ -48,6 +49,11 @@ def resolve_grid(labels: ArrayLike | None, y: np.ndarray, counts: np.ndarray) ->
 
 def _is_whole(values: np.ndarray) -> bool:
     return np.array_equal(values, values.round())
+
+
+def _is_complete(counts: np.ndarray) -> bool:
+    # By Good and Turing, rows seen once tell the chance of a value not yet seen.
+    return bool(counts[counts < 1.5].sum() <= 0.05 * counts.sum())
 
 
 def _typical_range(values: np.ndarray) -> float:
@@ -87,8 +93,7 @@ def _find_scale(
     values: np.ndarray, counts: np.ndarray, wide: np.ndarray
 ) -> np.ndarray | None:
     """The values that y can take, if they are few: ratings, doses, whole years."""
-    # By Good and Turing, rows seen once tell the chance of a value not yet seen.
-    complete = counts[counts < 1.5].sum() <= 0.05 * counts.sum()
+    complete = _is_complete(counts)
     if complete and len(values) <= MAX_LEVELS:
         return values
     gaps = np.diff(values)
@@ -104,9 +109,12 @@ def _find_scale(
             np.minimum(counts[1:], counts[:-1]) < 2 * EVIDENT, steps.round(), 1
         )
         if regular and steps.sum() < MAX_STEPS:
-            return np.interp(
-                np.arange(steps.sum() + 1), np.r_[0, steps.cumsum()], values
-            )
+            places = np.r_[0, steps.cumsum()].astype(int)
+            scale = np.interp(np.arange(places[-1] + 1), places, values)
+            # A value that was not seen is then written as it would have been.
+            scale = scale.round(5 - int(np.log10(unit)))
+            scale[places] = values
+            return scale
     return values if complete and len(values) <= N_LABELS else None
 
 
@@ -123,11 +131,12 @@ def _place_labels(
     steps = (
         QUANTILE_SHARE * rows / rows.sum() + (1 - QUANTILE_SHARE) * room / room.sum()
     )
-    labels = np.interp(
-        np.linspace(0, 1, N_LABELS)[1:-1], np.r_[0, steps.cumsum()], values
-    )
+    axis, ends = np.r_[0, steps.cumsum()], np.r_[True, wide] | np.r_[wide, True]
+    # A few knots, closer in the tails, keep the sample's noise out of the spacing.
+    knots = np.searchsorted(axis, np.sin(np.linspace(0, np.pi / 2, 20)[:-1]) ** 2)
+    knots = np.union1d(knots, np.flatnonzero(ends))
+    labels = np.interp(np.linspace(0, 1, N_LABELS)[1:-1], axis[knots], values[knots])
     labels = labels[~wide[np.searchsorted(values[1:-1], labels)]]
-    ends = np.r_[True, wide] | np.r_[wide, True]
     return np.union1d(
         labels.round() if _is_whole(values) else labels, values[ends | common]
     )

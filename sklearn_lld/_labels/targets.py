@@ -37,6 +37,11 @@ class Targets:
             return y, np.arange(len(y))
         return encode_distinct(y, self.grid, self.kernel)
 
+    @property
+    def ordered(self) -> bool:
+        """Whether neighbouring labels are known to be alike."""
+        return self.kernel is not None
+
     @cached_property
     def weights(self) -> np.ndarray:
         """Row weights that sum to 1."""

@@ -15,7 +15,7 @@ from tqdm.auto import trange
 from sklearn_lld._labels.calibration import Calibration
 from sklearn_lld._labels.decisions import check_decision
 from sklearn_lld._labels.grid import Grid
-from sklearn_lld._labels.imputation import uncertain_grid, uncertain_targets
+from sklearn_lld._labels.imputation import impute, uncertain_grid, uncertain_targets
 from sklearn_lld._labels.kernels import choose_kernel
 from sklearn_lld._labels.observations import Sample, count_observations
 from sklearn_lld._labels.placement import resolve_grid
@@ -24,12 +24,12 @@ from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
 from sklearn_lld._utils.validation import check_option, check_real
 from sklearn_lld.distribution._linear.iis.solver import solve_iis
 from sklearn_lld.distribution._linear.lbfgs.descent import Request
-from sklearn_lld.distribution._linear.path import Fit, Problem, fit_path
+from sklearn_lld.distribution._linear.leave_one_out import some_rows
+from sklearn_lld.distribution._linear.path import fit_path
+from sklearn_lld.distribution._linear.series import Fit, Problem
 
 # The paper's number of steps, and a limit that L-BFGS does not reach on sound data.
 DEFAULT_MAX_ITER = {"lbfgs": 2000, "iis": 100}
-# So many rows fix the stretch of the intervals to within 1%.
-CALIBRATION_ROWS = 5000
 
 
 def check_parameters(model: Any) -> Request:
@@ -64,10 +64,10 @@ def fit_regressors(
     grid = make_grid(labels, y, first.target_type, counts)
     problems = [_problem(model, y, grid, counts) for model in models]
     start = _warm_start(first, problems[0].targets, X.shape[1])
+    points = point_labels(y, first.target_type)
     if first.solver == "iis":
         fits = iter([_fit_iis(X, problems[0], first.fit_intercept, start)])
     else:
-        points = point_labels(y, first.target_type)
         fits = fit_path(X, points, observations, problems, first.fit_intercept, start)
     for model, fit in zip(models, fits, strict=True):
         if not fit.converged:
@@ -87,11 +87,16 @@ def fit_regressors(
         errors = getattr(fit.targets, "rater_errors", None)
         model.rater_bias_, model.rater_std_ = (None, None) if errors is None else errors
         calibration = Calibration(None, 1 - grid.n_beyond / (counts.sum() + 1))
-        if calibrate and y.ndim == 1 and fit.held_out:
-            rows = np.flatnonzero(counts)
-            rows = rows[np.argsort(y[rows])][:: 1 + len(rows) // CALIBRATION_ROWS]
+        if calibrate and model.scalar_target_ and fit.held_out:
+            rows = some_rows(counts)
+            held_out = fit.held_out(rows)
+            truth = (
+                impute(y[rows], first.target_type, grid, held_out)
+                if uncertain
+                else y[rows]
+            )
             calibration = calibration.stretched(
-                fit.held_out(rows), grid.cells, y[rows], counts[rows]
+                held_out, grid.cells, truth, counts[rows]
             )
         model.interval_tails_, model.max_coverage_ = calibration
         yield model

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_lld._labels.decisions import mass_below
+from sklearn_lld._labels.grid import Grid
+from sklearn_lld._labels.imputation import impute
 from sklearn_lld._labels.observations import Sample
 from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, label_bounds
 from sklearn_lld._utils.blocks import row_blocks
@@ -40,7 +42,11 @@ def score_fold(
         predicted = np.empty(len(test))
         for rows in row_blocks(len(test), len(model.labels_)):
             predicted[rows], mass = model.predict(X[rows], return_distribution=True)
-            ranks[i, :, rows] = mass_below(mass, model.cells_, low[rows])
+            truth = y[rows]
+            if uncertain:
+                grid = Grid.of(model.labels_)._replace(cells=model.cells_)
+                truth = impute(truth, model.target_type, grid, mass)
+            ranks[i, :, rows] = mass_below(mass, model.cells_, truth)
         if scorer is None:
             errors = np.abs(predicted - predicted.clip(low, high))
             scores[i] = -np.average(errors, weights=weights)

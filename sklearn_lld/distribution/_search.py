@@ -225,11 +225,8 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         learnt = fitted.keys() - best.get_params().keys()
         for name in learnt:
             setattr(self, name, fitted[name])
-        if not uncertain:
-            ranks = np.hstack([ranks[self.best_index_] for _, ranks in folds])
-            self.interval_tails_ = (
-                Calibration().conformal(ranks, np.hstack(tested)).tails
-            )
+        ranks = np.hstack([ranks[self.best_index_] for _, ranks in folds])
+        self.interval_tails_ = Calibration().conformal(ranks, np.hstack(tested)).tails
         return self
 
     def _grid(self, label_grid: Grid) -> list[dict[str, Any]]:

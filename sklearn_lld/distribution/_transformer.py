@@ -163,7 +163,10 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
             raise ValueError("X has an all-zero row, which points to no label.")
         peak = scores.max(axis=1, keepdims=True)
         mass = np.where(peak > 0, np.maximum(scores, 0), scores == peak)
-        values = decide(mass, self.labels_, self.cells_, self.decision)
+        # A spread in steps peaks at its own label, whatever the cells' widths.
+        by_mass = self.width_in_steps_ and self.decision == "mode"
+        cells = Grid.of(self.labels_).cells if by_mass else self.cells_
+        values = decide(mass, self.labels_, cells, self.decision)
         return values if self.input_ndim_ == 1 else values[:, None]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

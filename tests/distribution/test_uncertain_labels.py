@@ -95,3 +95,52 @@ def test_uncertain_labels_are_not_mistaken_for_votes(faces, target_type):
     y, _ = observe(faces.target + 50, target_type)
     with pytest.raises(ValueError, match="Set target_type to 'range'"):
         IISLLDRegressor().fit(faces.data, y)
+
+
+@pytest.mark.parametrize("top", [np.inf, 99, 999])
+def test_a_wide_top_band_does_not_draw_predictions_away(linear, top):
+    X, truth = linear(600)
+    edges = np.array([0, 10, 20, 30, 40, 50, 60, top])
+    band = np.searchsorted(edges, truth)
+    model = IISLLDRegressor(target_type="range").fit(
+        X, np.c_[edges[band - 1], edges[band]]
+    )
+    assert model.predict([[2.5, 0, 0, 0, 0]])[0] == pytest.approx(65, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("target_type", "blur"),
+    [
+        ("range", lambda y: np.c_[y.clip(max=45), np.where(y > 45, np.inf, y)]),
+        ("range", lambda y: np.c_[y // 10, y // 10 + 1] * 10),
+        ("mean_std", lambda y: np.c_[np.random.default_rng(5).normal(y, 3), 0 * y + 3]),
+    ],
+)
+def test_intervals_are_those_of_the_true_labels(linear, target_type, blur):
+    (X, y), (new, truth) = linear(600), linear(2000, 1)
+    model = IISLLDRegressor(target_type=target_type).fit(X, blur(y))
+    lower, upper = model.predict_interval(new).T
+    assert np.mean((lower <= truth) & (truth <= upper)) > 0.86
+    assert np.mean(upper - lower) < 1.3 * 9.87
+
+
+def test_the_search_calibrates_on_held_out_people():
+    rng, person = np.random.default_rng(0), np.arange(1500) // 10
+    X = rng.normal(rng.standard_normal((150, 30))[person], 0.2)
+    y = rng.normal(10 * X[:, 0] + rng.normal(0, 4, 150)[person])
+    search = IISLLDRegressorCV([1], target_type="range")
+    search.fit(X[:500], np.c_[y - 0.5, y + 0.5][:500], groups=person[:500])
+    lower, upper = search.predict_interval(X[500:]).T
+    assert np.mean((lower <= y[500:]) & (y[500:] <= upper)) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("labels", "y", "message"),
+    [
+        (None, [[-np.inf, 4], [4, np.inf]], "ends at 4"),
+        ([0, 1], [[5, 6], [7, 8]], "outside"),
+    ],
+)
+def test_ranges_that_cannot_be_fitted_are_refused(labels, y, message):
+    with pytest.raises(ValueError, match=message):
+        IISLLDRegressor(labels=labels, target_type="range").fit([[0], [1]], y)

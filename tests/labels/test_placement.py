@@ -93,3 +93,17 @@ def test_cells_are_ordered_and_quantiles_invert_ranks(
     mass, level = rng.dirichlet(np.ones(len(labels)), 5), rng.random(1)
     below, at_most = mass_below(mass, cells, quantiles(mass, cells, level)[:, 0])
     assert np.all((below <= level + 1e-7) & (level <= at_most + 1e-7))
+
+
+def test_a_given_width_is_unbiased_on_an_uneven_grid():
+    encoder = Encoder(sigma=0.5).fit(np.random.default_rng(0).lognormal(size=400))
+    assert_allclose(
+        encoder.transform([2, 3, 4]) @ encoder.labels_, [2, 3, 4], atol=0.05
+    )
+
+
+@pytest.mark.parametrize("sigma", [None, 3])
+def test_the_mode_undoes_the_encoding_on_an_uneven_grid(sigma):
+    encoder = Encoder(sigma=sigma).fit(np.random.default_rng(0).lognormal(size=400))
+    labels = encoder.labels_
+    assert_array_equal(encoder.inverse_transform(encoder.transform(labels)), labels)

@@ -9,6 +9,16 @@ from sklearn_lld.distribution._linear.softmax import softmax
 
 # Beyond this a row is all but interpolated, and the approximation has no footing.
 MAX_LEVERAGE = 0.95
+# So many rows measure a held-out loss, or the width of the errors, to about 1%.
+MAX_ROWS = 5000
+
+
+def some_rows(counts: np.ndarray) -> np.ndarray:
+    """Enough of the rows that have weight to judge a fit by, in no pattern."""
+    rows = np.flatnonzero(counts)
+    if len(rows) <= MAX_ROWS:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, MAX_ROWS, replace=False))
 
 
 def leave_one_out(

@@ -26,6 +26,11 @@ FIRST_FACTORS = np.r_[1, np.logspace(-3, -18, 16)]
 DECISIVE_GAIN = 20
 
 
+def usual_smoothness(n_labels: int) -> float:
+    """The smoothness that doubles the penalty on the smoothest curve."""
+    return (n_labels / 5) ** 4
+
+
 def smallest_alpha(objective: Objective) -> float:
     """Next to no penalty for a typical column, yet enough to keep weights finite."""
     variances = objective.design.variances[1:]

@@ -9,7 +9,11 @@ from sklearn_lld.distribution._linear.curvature import Preconditioner, factorise
 from sklearn_lld.distribution._linear.lbfgs.history import History
 from sklearn_lld.distribution._linear.objective import Objective, Point
 from sklearn_lld.distribution._linear.penalty import Penalty
-from sklearn_lld.distribution._linear.tuning import Tuner, smallest_alpha
+from sklearn_lld.distribution._linear.tuning import (
+    Tuner,
+    smallest_alpha,
+    usual_smoothness,
+)
 
 # The curvature is measured again after this many steps, or once the gap has shrunk
 # by this factor.
@@ -58,8 +62,7 @@ def cold_start(objective: Objective) -> State:
     """Uniform predictions, with penalties worth about one observation."""
     n_labels = len(objective.targets.grid.labels)
     alpha = 1 / (objective.targets.counts.sum() * n_labels)
-    # This smoothness doubles the penalty on the smoothest curve.
-    penalty = Penalty(alpha, smoothness=(n_labels / 5) ** 4)
+    penalty = Penalty(alpha, usual_smoothness(n_labels))
     return State(np.zeros(objective.shape), penalty)
 
 

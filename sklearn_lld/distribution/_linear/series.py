@@ -1,0 +1,177 @@
+"""Fits that share one factorisation of X, each starting from the one before."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_lld._labels.kernels import SINGLE, choose_kernel
+from sklearn_lld._labels.observations import Observations
+from sklearn_lld._labels.targets import Targets
+from sklearn_lld.distribution._linear.design import Design
+from sklearn_lld.distribution._linear.lbfgs.descent import Request
+from sklearn_lld.distribution._linear.lbfgs.solver import (
+    N_SMOOTH_MODES,
+    Solution,
+    resume,
+    solve,
+)
+from sklearn_lld.distribution._linear.leave_one_out import leave_one_out, some_rows
+from sklearn_lld.distribution._linear.objective import Objective
+from sklearn_lld.distribution._linear.penalty import Modes, Penalty, label_modes
+from sklearn_lld.distribution._linear.scaling import choose_units
+from sklearn_lld.distribution._linear.softmax import predict_distribution
+from sklearn_lld.distribution._linear.spectrum import principal_axes
+from sklearn_lld.distribution._linear.tuning import usual_smoothness
+
+
+class Problem(NamedTuple):
+    """Targets, and how to fit them; `request.alpha` is in the units of X."""
+
+    targets: Targets
+    request: Request
+    smoothness_axis: str
+    steps: Callable[[], Collection[int]]
+
+
+class Fit(NamedTuple):
+    """A fitted model, in the units of X; the penalties act on X / `units`.
+
+    `coef` holds only the `columns` that were not empty. `held_out`, which IIS lacks,
+    maps the indices of training rows to their leave-one-out distributions.
+    """
+
+    coef: np.ndarray
+    intercept: np.ndarray
+    alpha: float
+    smoothness: float
+    units: np.ndarray
+    columns: np.ndarray
+    targets: Targets
+    n_iter: int = 0
+    converged: bool = True
+    held_out: Any = None
+
+
+class Series:
+    """X, ready for the solver; with y, one number a row, its units are chosen too."""
+
+    def __init__(
+        self, X: Any, y: np.ndarray | None, observations: Observations, centre: bool
+    ) -> None:
+        counts, self._shares = observations.counts, observations.shares
+        self._units, self._used = np.ones(X.shape[1]), np.arange(X.shape[1])
+        if sparse.issparse(X):  # Hashed text leaves nearly all columns empty.
+            self._used = np.union1d(X.indices, 0)
+            indices = np.searchsorted(self._used, X.indices)
+            X = sparse.csr_array(
+                (X.data, indices, X.indptr), (X.shape[0], len(self._used))
+            )
+        if y is None:
+            spectrum = principal_axes(X, counts / counts.sum(), centre)
+        else:
+            self._units[self._used], X, spectrum = choose_units(X, y, counts, centre)
+        self._X, self._design = X, Design(X, spectrum, centre)
+        # Each smoothness axis has its own basis, and so its own solutions.
+        self._modes: dict[str, Modes] = {}
+        self._latest: dict[str, Solution] = {}
+        self._tuned: dict[tuple[str, Request], tuple[Objective, Solution]] = {}
+
+    def fit(self, problem: Problem, start: Fit | None) -> Fit:
+        targets, request, axis, _ = problem
+        if axis not in self._modes:
+            self._modes[axis] = _modes(problem)
+        unit, units = self._design.scale**2, self._units[self._used]
+        unitless = request._replace(alpha=request.alpha and request.alpha / unit)
+        objective, solution = self._solve(problem._replace(request=unitless), start)
+        coef, intercept = objective.to_features(solution.stages[-1])
+        return Fit(
+            coef / units,
+            intercept,
+            solution.penalty.alpha * unit if request.alpha is None else request.alpha,
+            solution.penalty.smoothness,
+            self._units,
+            self._used,
+            targets,
+            solution.n_iter,
+            solution.converged,
+            partial(self._held_out, objective, solution),
+        )
+
+    def _solve(self, problem: Problem, start: Fit | None) -> tuple[Objective, Solution]:
+        targets, request, axis, _ = problem
+        if targets.kernel is None or not request.tunes:
+            return self._tune(problem, start)
+        # The best penalties hardly depend on the width, so all take the default's.
+        default = choose_kernel("auto", None, None, targets.grid)
+        if (axis, request) not in self._tuned:
+            usual = problem._replace(targets=replace(targets, kernel=default))
+            self._tuned[axis, request] = self._tune(usual, start)
+        if targets.kernel == default:
+            return self._tuned[axis, request]
+        _, tuned = self._tuned[axis, request]
+        fixed = problem._replace(request=Request(*tuned.penalty, *request[2:]))
+        objective, solution = self._minimise(fixed, None)
+        converged = solution.converged and tuned.converged
+        return objective, solution._replace(converged=converged)
+
+    def _tune(self, problem: Problem, start: Fit | None) -> tuple[Objective, Solution]:
+        """Minimise; then, if little smoothing was chosen, see whether more is better.
+
+        Tuning has a false fixed point there, at which everything is shrunk too far. It
+        draws fits with noisy labels, and those with about as many columns as rows.
+        """
+        targets, request, axis, steps = problem
+        objective, solution = self._minimise(problem, start)
+        (n_modes, n_columns), found = objective.shape, solution.penalty.smoothness
+        usual = usual_smoothness(len(targets.grid.labels))
+        wide = 2 * n_columns > targets.counts.sum()
+        doubtful = found < (10 if wide else 0.1) * usual and n_modes > N_SMOOTH_MODES
+        if doubtful and targets.ordered and request.smoothness is None:
+            stiffer = request._replace(
+                smoothness=usual * (1 if found < usual / 10 else 1e4)
+            )
+            other = solve(objective, stiffer, None, steps())
+            solution = min(solution, other, key=partial(self._held_out_loss, objective))
+            self._latest[axis] = solution
+        return objective, solution
+
+    def _minimise(
+        self, problem: Problem, start: Fit | None
+    ) -> tuple[Objective, Solution]:
+        targets, request, axis, steps = problem
+        objective = Objective(self._design, targets, self._modes[axis])
+        if start:
+            coef = start.coef[:, self._used] * self._units[self._used]
+            theta = objective.from_features(coef, start.intercept)
+            penalty = Penalty(start.alpha / self._design.scale**2, start.smoothness)
+            self._latest[axis] = resume(objective, theta, penalty)
+        self._latest[axis] = solve(objective, request, self._latest.get(axis), steps())
+        return objective, self._latest[axis]
+
+    def _held_out(
+        self, objective: Objective, solution: Solution, rows: np.ndarray
+    ) -> np.ndarray:
+        weights = objective.to_features(solution.stages[-1])
+        fitted = predict_distribution(self._X[rows], *weights)
+        return leave_one_out(
+            objective, solution.penalty, fitted, rows, self._shares[rows]
+        )
+
+    def _held_out_loss(self, objective: Objective, solution: Solution) -> float:
+        rows = some_rows(objective.targets.counts)
+        table, index = objective.targets.table(rows)
+        logs = np.log(self._held_out(objective, solution, rows))
+        return -float(objective.targets.weights[rows] @ np.vecdot(table[index], logs))
+
+
+def _modes(problem: Problem) -> Modes:
+    targets, request, axis, _ = problem
+    frequencies = None
+    if axis == "quantiles":  # Left unspread, every width shares one axis.
+        frequencies = replace(targets, kernel=targets.kernel and SINGLE).frequencies
+    exact = request.exact or not targets.ordered
+    return label_modes(targets.grid.segments, frequencies, exact)
