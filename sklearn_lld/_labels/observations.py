@@ -17,8 +17,8 @@ from sklearn_lld._utils.blocks import hash_rows
 MIN_CHANCE = 0.05
 # So few rows of discrete columns are a table, even if each has only one label.
 MAX_TABLE_ROWS = 32
-# Weights are trimmed to this share, as in a survey: one row cannot set a model.
-MAX_SHARE = 0.1
+# Fewer heavy observations than this are no sample of their own.
+MIN_HEAVY = 10
 
 
 class Sample(NamedTuple):
@@ -47,7 +47,7 @@ class Observations(NamedTuple):
     Attributes
     ----------
     counts : ndarray
-        In proportion to the trimmed weights; they sum to the effective sample size.
+        In proportion to the weights; they sum to the effective sample size.
     shares : ndarray
         The share of all weight that one observation of the row holds, copies included.
     ids : ndarray
@@ -69,7 +69,7 @@ def count_observations(sample: Sample) -> Observations:
     _, distinct, cell, n_labels = np.unique(sample.hashes[first, 0], True, True, True)
     frequencies = np.unique(sample.hashes[first, 1], return_counts=True)[1]
     # How often a row would meet its own label among the other rows of its x.
-    agreement = frequencies @ (frequencies - 1) / len(pairs) ** 2
+    agreement = frequencies @ frequencies / len(pairs) ** 2
     chance = pairs @ (n_labels[cell] - 1) * agreement
     if chance > MIN_CHANCE or (n_labels.max() == 1 and _is_table(sample.X, first)):
         whole = np.array_equal(sample.weights, sample.weights.round())
@@ -82,18 +82,22 @@ def count_observations(sample: Sample) -> Observations:
                 weights * n, np.full(len(ids), 1 / n), np.arange(len(ids))
             )
 
-    shares = np.minimum(merged, _largest_weight(pairs))
-    weights *= (shares / np.where(merged > 0, merged, 1))[ids] / shares.sum()
-    shares /= shares.sum()
-    return Observations(weights / (shares @ shares), shares[ids], ids)  # Kish's size.
+    # A few huge weights make no other row tell less, and may hold at most half of all.
+    trimmed = np.minimum(merged, _truncation(pairs))
+    excess = merged - trimmed
+    kept = trimmed + excess * min(1, trimmed.sum() / max(excess.sum(), 1e-300))
+    weights *= (kept / np.where(merged > 0, merged, 1))[ids]
+    unit = trimmed @ trimmed / trimmed.sum()  # This gives Kish's effective size.
+    return Observations(weights / unit, kept[ids] / kept.sum(), ids)
 
 
-def _largest_weight(weights: np.ndarray) -> float:
-    """The weight to which heavier ones must be cut, for none to exceed its share."""
-    share = max(MAX_SHARE, 5 / len(weights))
-    n_cut = np.arange(np.ceil(1 / share - 1e-9), dtype=int)
+def _truncation(weights: np.ndarray) -> float:
+    """√n times the mean weight after cutting to it, if only a few exceed that."""
+    share = max(len(weights) ** -0.5, 5 / len(weights))
+    n_cut = np.arange(min(MIN_HEAVY, np.ceil(1 / share - 1e-9)), dtype=int)
     rest = np.sort(weights).cumsum()[-1 - n_cut]
-    return float(np.min(share * rest / (1 - n_cut * share)))
+    limit = np.min(share * rest / (1 - n_cut * share))
+    return float(limit) if np.sum(weights > limit) < MIN_HEAVY else np.inf
 
 
 def _is_table(X: Any, rows: np.ndarray) -> bool:

@@ -90,14 +90,15 @@ def fit_regressors(
         if calibrate and model.scalar_target_ and fit.held_out:
             rows = some_rows(counts)
             held_out = fit.held_out(rows)
+            # However heavy, one observation shows only one error.
+            heaviness = observations.shares[rows] * counts.sum()
+            say = counts[rows] / np.maximum(heaviness / 5, 1)
             truth = (
                 impute(y[rows], first.target_type, grid, held_out)
                 if uncertain
                 else y[rows]
             )
-            calibration = calibration.stretched(
-                held_out, grid.cells, truth, counts[rows]
-            )
+            calibration = calibration.stretched(held_out, grid.cells, truth, say)
         model.interval_tails_, model.max_coverage_ = calibration
         yield model
 

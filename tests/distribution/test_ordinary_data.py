@@ -48,6 +48,7 @@ def test_copies_change_neither_the_search_nor_its_intervals(faces, cv):
 def test_one_heavy_row_does_not_silence_the_rest(linear, weight):
     model = IISLLDRegressor().fit(*linear(3000), np.r_[weight, np.ones(2999)])
     assert mae(model, *linear(2000, 1)) < 3
+    assert covered(model, *linear(2000, 1)) > 0.86
 
 
 @pytest.mark.parametrize("n_levels", [2, 5, 30])
@@ -280,6 +281,16 @@ def test_survey_weights_on_discrete_columns_leave_intervals_honest(decimals):
     weighted = IISLLDRegressor().fit(X[:100], y[:100], rng.integers(2000, 4000, 100))
     assert mae(weighted, X[100:], y[100:]) < 1.05 * mae(plain, X[100:], y[100:])
     assert covered(weighted, X[100:], y[100:]) > 0.87
+
+
+def test_a_block_of_equal_rows_is_fitted_and_leaves_the_rest_their_say(linear):
+    (X, y), (new, truth) = linear(1000), linear(1000, 1)
+    inactive = np.zeros((700, 6))
+    model = IISLLDRegressor().fit(
+        np.r_[np.c_[X, np.ones(1000)], inactive], np.r_[y, np.zeros(700)]
+    )
+    assert mae(model, np.c_[new, np.ones(1000)], truth) < 2.55
+    assert model.predict_distribution(inactive[:1])[0, 0] > 0.97
 
 
 def test_negligible_weights_are_like_none(linear):

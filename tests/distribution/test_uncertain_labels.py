@@ -68,10 +68,14 @@ def test_certain_labels_fit_as_plain_ones(faces, target_type, second):
 @pytest.mark.parametrize("target_type", TYPES)
 def test_searches_and_scorers_take_each_type(faces, target_type):
     X, (y, _) = faces.data, observe(faces.target, target_type)
-    ours = IISLLDRegressorCV([1, 30], target_type=target_type, cv=2).fit(X, y)
+    ours = IISLLDRegressorCV(
+        [1], alphas=[1e3, "auto"], target_type=target_type, cv=2
+    ).fit(X, y)
     model, scoring = IISLLDRegressor(target_type=target_type), get_scorer("neg_crps")
-    theirs = GridSearchCV(model, {"sigma": [1, 30]}, scoring=scoring, cv=2).fit(X, y)
-    assert ours.best_params_["sigma"] == theirs.best_params_["sigma"] == 1
+    theirs = GridSearchCV(model, {"alpha": [1e3, "auto"]}, scoring=scoring, cv=2).fit(
+        X, y
+    )
+    assert ours.best_params_["alpha"] == theirs.best_params_["alpha"] == "auto"
     assert ours.score(X, y) > 0.4
 
 

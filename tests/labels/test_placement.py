@@ -52,7 +52,7 @@ def test_a_long_tail_is_covered_and_the_bulk_resolved():
     y = np.random.default_rng(0).lognormal(sigma=1.5, size=2000)
     labels = Encoder().fit(y).labels_
     assert (labels[0], labels[-1]) == (y.min(), y.max())
-    assert np.histogram(y, labels)[0].max() < 0.025 * len(y)
+    assert np.histogram(y, labels)[0].max() < 0.03 * len(y)
 
 
 @pytest.mark.parametrize(

@@ -40,10 +40,12 @@ def test_a_step_solves_the_equation_of_the_paper(kind, steps_before, container):
     rng = np.random.default_rng(0)
     X = make_features(kind, rng)
     y = np.clip(np.round(3 + 2 * X[:, 0] + rng.standard_normal(60)), 0, 7)
-    P = LabelDistributionTransformer(sigma=1).fit_transform(y)
+    P = LabelDistributionTransformer(sigma=1, labels=np.unique(y)).fit_transform(y)
 
     def after(steps):
-        model = IISLLDRegressor(sigma=1, solver="iis", max_iter=steps)
+        model = IISLLDRegressor(
+            sigma=1, labels=np.unique(y), solver="iis", max_iter=steps
+        )
         model.fit(container(X), y)
         return np.c_[model.coef_, model.intercept_]
 
