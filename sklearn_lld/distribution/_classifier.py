@@ -12,8 +12,8 @@ from sklearn_lld._labels.decisions import check_decision
 from sklearn_lld._labels.grid import check_label_count
 from sklearn_lld._labels.placement import MAX_LEVELS
 from sklearn_lld._labels.predictor import LabelPredictorMixin
-from sklearn_lld._labels.unwrap import final_model, grid_and_distributions
 from sklearn_lld._utils.saving import SavedModelMixin
+from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
 from sklearn_lld._utils.validation import atomic_fit, encode_ids, private_rng
 from sklearn_lld.distribution._stacking.estimator import StackingLLDRegressor
 from sklearn_lld.distribution._stacking.members import fit_with, seeded

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from sklearn_lld._labels.unwrap import (
+from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._utils.unwrap import (
     final_model,
     grid_and_distributions,
     model_and_features,
 )
-from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.metrics import _intervals, _ordinal
 from sklearn_lld.metrics._distances import weighted_mean
 from sklearn_lld.metrics._truth import (

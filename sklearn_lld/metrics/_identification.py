@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sklearn_lld._labels.unwrap import final_model
+from sklearn_lld._utils.unwrap import final_model
 from sklearn_lld._utils.validation import encode_ids
 from sklearn_lld.capacity import identification_curve
 

@@ -8,7 +8,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from sklearn_lld._labels.grid import check_labels, check_on_grid, check_width
 from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, label_bounds
-from sklearn_lld._labels.unwrap import final_model, model_and_features
+from sklearn_lld._utils.unwrap import final_model, model_and_features
 from sklearn_lld._utils.validation import check_target, check_vector, check_weights
 
 

@@ -12,10 +12,10 @@ from sklearn.utils import check_consistent_length, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from sklearn_lld._labels.unwrap import is_search
 from sklearn_lld._utils.blocks import count_rows, take_rows
 from sklearn_lld._utils.folds import Splits, make_splits
 from sklearn_lld._utils.jobs import run_jobs
+from sklearn_lld._utils.unwrap import is_search
 from sklearn_lld._utils.validation import encode_ids
 
 

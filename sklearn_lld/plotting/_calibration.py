@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from sklearn_lld._labels.predictor import LabelPredictorMixin
-from sklearn_lld._labels.unwrap import model_and_features
+from sklearn_lld._utils.unwrap import model_and_features
 from sklearn_lld._utils.validation import check_vector
 from sklearn_lld.metrics import interval_coverage
 from sklearn_lld.metrics._truth import check_predicted, predict_intervals, read_truth

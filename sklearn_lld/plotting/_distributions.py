@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from sklearn_lld._labels.unwrap import final_model, grid_and_distributions
+from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
 from sklearn_lld.metrics._truth import centres, check_predicted, read_truth, text_levels
 from sklearn_lld.plotting._axes import get_axes
 from sklearn_lld.plotting._docs import fill_docs

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from sklearn_lld._labels.unwrap import final_model
+from sklearn_lld._utils.unwrap import final_model
 from sklearn_lld.metrics import mae_by_range
 from sklearn_lld.metrics._evaluate import default_bins
 from sklearn_lld.metrics._truth import predict_labels, read_truth

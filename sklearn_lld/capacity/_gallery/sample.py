@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from scipy.stats import median_abs_deviation
 from sklearn.utils import check_consistent_length, check_scalar
 
-from sklearn_lld._labels.unwrap import _unwrap
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.identities import (
     check_embeddings,
     distinct_rows,
     refuse_packed_bits,
 )
+from sklearn_lld._utils.unwrap import unwrap
 from sklearn_lld._utils.validation import check_numbers, encode_ids
 from sklearn_lld.capacity._gallery.matchers import NAMED, Metric, make_matcher
 
@@ -56,7 +56,7 @@ class Sample:
     ) -> None:
         check_scalar(n_templates, "n_templates", Integral, min_val=1)
         self.n_templates = n_templates
-        steps, metric = _unwrap(metric)
+        steps, metric = unwrap(metric)
         for step in steps:
             X = step.transform(X)
         self.X = _check_rows(X, metric)

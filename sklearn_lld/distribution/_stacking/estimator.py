@@ -13,9 +13,9 @@ from sklearn_lld._labels.observations import Sample
 from sklearn_lld._labels.predictor import LabelPredictorMixin
 from sklearn_lld._labels.target_types import column_labels, read_target
 from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
-from sklearn_lld._labels.unwrap import final_model, grid_and_distributions
 from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.saving import SavedModelMixin
+from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
 from sklearn_lld._utils.validation import (
     atomic_fit,
     check_weights,

@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from sklearn_lld._labels.unwrap import is_search
 from sklearn_lld._utils.blocks import take_rows
+from sklearn_lld._utils.unwrap import is_search
 from sklearn_lld._utils.validation import check_vector
 from sklearn_lld.distribution._stacking.blend import (
     learn_blend,

@@ -1,4 +1,4 @@
-"""Reach a label distribution model inside pipelines and searches."""
+"""Reach a model inside pipelines and searches."""
 
 from typing import Any
 
@@ -14,12 +14,12 @@ def is_search(estimator: Any) -> bool:
 
 def final_model(estimator: Any) -> Any:
     """The model that makes the predictions, fitted or not."""
-    return _unwrap(estimator)[1]
+    return unwrap(estimator)[1]
 
 
 def model_and_features(estimator: Any, X: Any) -> tuple[Any, Any]:
     """Return the fitted model of distributions, and X as it reaches that model."""
-    steps, model = _unwrap(estimator)
+    steps, model = unwrap(estimator)
     if not hasattr(model, "predict_distribution"):
         raise TypeError(
             f"{type(model).__name__} does not predict label distributions; use a "
@@ -38,16 +38,16 @@ def grid_and_distributions(estimator: Any, X: Any) -> tuple[np.ndarray, np.ndarr
     return model.labels_, distributions
 
 
-def _unwrap(estimator: Any) -> tuple[list, Any]:
+def unwrap(estimator: Any) -> tuple[list, Any]:
     """The transformers that X passes through, and the model after them."""
     if isinstance(estimator, Pipeline):
         steps = [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
-        later_steps, model = _unwrap(estimator[-1])
+        later_steps, model = unwrap(estimator[-1])
         return steps + later_steps, model
     if isinstance(estimator, FrozenEstimator):
-        return _unwrap(estimator.estimator)
+        return unwrap(estimator.estimator)
     if hasattr(estimator, "best_estimator_"):
-        return _unwrap(estimator.best_estimator_)
+        return unwrap(estimator.best_estimator_)
     if is_search(estimator):
-        return _unwrap(estimator.estimator)
+        return unwrap(estimator.estimator)
     return [], estimator
