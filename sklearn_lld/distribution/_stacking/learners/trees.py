@@ -4,15 +4,16 @@ import numpy as np
 
 from sklearn_lld._utils.blocks import row_blocks
 
-# A high rate serves, since the folds' models are averaged.
-LEARNING_RATE, MAX_TREES = 0.2, 250
+# Each tree's learning rate. High ones serve, since the folds' models are averaged, and
+# a table that needs many trees has little noise, so that it bears higher ones still.
+RATES = np.minimum(0.2 + np.arange(130) / 250, 0.5)
 # Boosting is judged on a share of the rows. So few are a noisy guide, so it runs on
 # past their best tree, by a factor and a number of trees.
 WATCHED_SHARE, OVERRUN, PATIENCE = 0.15, 1.3, 10
 # Each tree looks for splits in a few columns, drawn by relevance, and in half the rows.
 N_COLUMNS, MAX_SEARCH_ROWS = 8, 30_000
 # Depth grows with the rows, so that a leaf holds about this many.
-LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 40, 5, 9
+LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 30, 6, 9
 # Each leaf's value is shrunk as by this many rows with no error.
 LEAF_PRIOR = 2
 # Errors are clipped at this many times their mean size, as in Huber's loss.
@@ -37,12 +38,12 @@ def fit_trees(
     n_searched = min((len(y) + 1) // 2, MAX_SEARCH_ROWS)
     depth = int(np.clip(np.log2(len(y) / LEAF_ROWS), MIN_DEPTH, MAX_DEPTH))
     trial, errors = y.astype(float), y.astype(float)
-    columns = np.zeros((MAX_TREES, 2**depth), np.intp)
-    thresholds = np.zeros((MAX_TREES, 2**depth), np.uint8)
-    values = np.zeros((MAX_TREES, 2**depth), np.float32)
+    columns = np.zeros((len(RATES), 2**depth), np.intp)
+    thresholds = np.zeros((len(RATES), 2**depth), np.uint8)
+    values = np.zeros((len(RATES), 2**depth), np.float32)
 
     n_best, least = 0, np.abs(trial[n_grown:]) @ counts[n_grown:]
-    for tree in range(MAX_TREES):
+    for tree, rate in enumerate(RATES):
         drawn = np.argsort(rng.exponential(size=len(bins)) / relevance)[:N_COLUMNS]
         rows = rng.choice(n_grown, n_searched, replace=False, shuffle=False)
         start = int(rng.integers(MERGED))
@@ -54,8 +55,8 @@ def fit_trees(
         columns[tree] = drawn[column]
         thresholds[tree] = (last + 1) * MERGED - 1 - start
 
-        trial -= _leaf_values(leaves[:n_grown], pull, counts[:n_grown], depth)[leaves]
-        values[tree] = _leaf_values(leaves, _pull(errors, counts), counts, depth)
+        trial -= rate * _leaf_values(leaves[:n_grown], pull, counts[:n_grown], depth)[leaves]
+        values[tree] = rate * _leaf_values(leaves, _pull(errors, counts), counts, depth)
         errors -= values[tree][leaves]
         if (loss := np.abs(trial[n_grown:]) @ counts[n_grown:]) < least:
             n_best, least = tree + 1, loss
@@ -97,7 +98,7 @@ def _leaf_values(
     leaves: np.ndarray, pull: np.ndarray, counts: np.ndarray, depth: int
 ) -> np.ndarray:
     sizes = np.bincount(leaves, counts, 2**depth) + LEAF_PRIOR
-    return LEARNING_RATE * np.bincount(leaves, pull, 2**depth) / sizes
+    return np.bincount(leaves, pull, 2**depth) / sizes
 
 
 def _grow(
