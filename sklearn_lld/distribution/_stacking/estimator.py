@@ -35,7 +35,7 @@ from sklearn_lld.distribution._stacking.folds import (
 )
 
 # The features are estimates themselves, so a closer fit of them changes nothing.
-FINAL_TOL = 1e-4
+FINAL_TOL = 2e-4
 _FROM_FINAL = ("cells_", "interval_tails_", "max_coverage_", "scalar_target_")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 # Enough ramps for a curve with two bends; the trees supply finer detail.
 N_RAMPS = 6
-# Wide tables get fewer, so that the basis stays quick to solve.
+# Wide tables get fewer: no more in all than rows, or than is quick to solve.
 MAX_RAMPS = 600
 # The highest bin. Trees merge bins by eights from a random start, within one byte.
 TOP_BIN = 247
@@ -15,7 +15,7 @@ def learn_basis(table: np.ndarray, n_levels: list[int]) -> dict:
     n_numbers = table.shape[1] - len(n_levels)
     edges = [learn_edges(column) for column in table.T[:n_numbers]]
     n_curved = sum(len(own) > 2 for own in edges)
-    n_ramps = min(N_RAMPS, MAX_RAMPS // max(n_curved, 1))
+    n_ramps = min(N_RAMPS, min(MAX_RAMPS, len(table)) // max(n_curved, 1))
     knots = [
         learn_knots(column, n_ramps) if len(own) > 2 and n_ramps > 1 else column[:0]
         for column, own in zip(table.T, edges, strict=False)

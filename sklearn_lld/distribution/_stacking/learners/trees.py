@@ -6,7 +6,7 @@ from sklearn_lld._utils.blocks import row_blocks
 
 # Each tree's learning rate. High ones serve, since the folds' models are averaged, and
 # a table that needs many trees has little noise, so that it bears higher ones still.
-RATES = np.minimum(0.2 + np.arange(130) / 250, 0.5)
+RATES = np.minimum(0.2 + np.arange(150) / 250, 0.5)
 # Boosting is judged on a share of the rows. So few are a noisy guide, so it runs on
 # past their best tree, by a factor and a number of trees.
 WATCHED_SHARE, OVERRUN, PATIENCE = 0.15, 1.3, 10
@@ -20,6 +20,8 @@ LEAF_PRIOR = 2
 MAX_ERROR = 3
 # Each tree merges the bins by eights, from a start of its own.
 MERGED, N_BINS = 8, 32
+# Sums the bins to the left of each split, and then those to the right.
+SIDES = np.r_[np.tri(N_BINS), 1 - np.tri(N_BINS)].astype(np.float32)
 
 
 def fit_trees(
@@ -55,7 +57,9 @@ def fit_trees(
         columns[tree] = drawn[column]
         thresholds[tree] = (last + 1) * MERGED - 1 - start
 
-        trial -= rate * _leaf_values(leaves[:n_grown], pull, counts[:n_grown], depth)[leaves]
+        trial -= (
+            rate * _leaf_values(leaves[:n_grown], pull, counts[:n_grown], depth)[leaves]
+        )
         values[tree] = rate * _leaf_values(leaves, _pull(errors, counts), counts, depth)
         errors -= values[tree][leaves]
         if (loss := np.abs(trial[n_grown:]) @ counts[n_grown:]) < least:
@@ -80,10 +84,8 @@ def predict_trees(model: dict, bins: np.ndarray) -> np.ndarray:
         nodes, places = np.ones((n_trees, 1), np.intp), np.arange(block.shape[1])
         for _ in range(n_leaves.bit_length() - 1):
             index = roots + nodes
-            right = block.take(starts.take(index) + places) > model["thresholds"].take(
-                index
-            )
-            nodes = 2 * nodes + right
+            found = block.take(starts.take(index) + places)
+            nodes = 2 * nodes + (found > model["thresholds"].take(index))
         total[rows] = model["values"].take(nodes + (roots - n_leaves)).sum(0, float)
     return total
 
@@ -111,18 +113,17 @@ def _grow(
     """
     n_columns, n_rows = bins.shape
     width = n_columns * N_BINS
-    cells = bins.take(rows, axis=1) + N_BINS * np.arange(n_columns)[:, None]
+    cells = bins.take(rows, axis=1) * np.intp(n_columns) + np.arange(n_columns)[:, None]
     sums = np.tile(sums[rows].astype(np.complex64), n_columns)
     columns, lasts = np.zeros((2, 2**depth), np.intp)
     nodes, places = np.zeros(n_rows, np.intp), np.arange(n_rows)
-    for n_nodes in 2 ** np.arange(depth):
+    for n_nodes in (2**level for level in range(depth)):
         histogram = np.zeros(n_nodes * width, np.complex64)
         np.add.at(histogram, (cells + nodes[rows] * width).ravel(), sums)
-        left = histogram.reshape(n_nodes, n_columns, N_BINS).cumsum(axis=2)
-        right = left[:, :, -1:] - left
-        gains = left.real**2 / (left.imag + LEAF_PRIOR)
-        gains += right.real**2 / (right.imag + LEAF_PRIOR)
-        column, last = np.divmod(gains.reshape(n_nodes, -1).argmax(axis=1), N_BINS)
+        sides = SIDES @ histogram.view(np.float32).reshape(n_nodes, N_BINS, -1)
+        scores = sides[..., ::2] ** 2 / (sides[..., 1::2] + LEAF_PRIOR)
+        gains = (scores[:, :N_BINS] + scores[:, N_BINS:]).reshape(n_nodes, -1)
+        last, column = np.divmod(gains.argmax(axis=1), n_columns)
         columns[n_nodes : 2 * n_nodes], lasts[n_nodes : 2 * n_nodes] = column, last
         nodes = 2 * nodes + (bins.take((column * n_rows)[nodes] + places) > last[nodes])
     return columns, lasts, nodes
