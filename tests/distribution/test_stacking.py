@@ -133,6 +133,20 @@ def test_a_table_of_few_cells_gives_their_frequencies(counted):
     assert_allclose(found, [same, unlike, unlike, same], atol=0.04)
 
 
+def test_uneven_weights_on_rows_that_often_coincide():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(12, size=(3000, 3))
+    y = rng.normal(rows[:, 0] / 4)
+    weights = np.where(np.arange(1000) < 200, 30, 1)
+    model = stack().fit(rows[:1000], y[:1000], weights)
+    assert interval_coverage(y[1000:], model.predict_interval(rows[1000:])) > 0.86
+
+
+def test_a_row_that_is_half_of_the_table_is_learnt():
+    rows, y = np.r_[NUMBERS, np.full((200, 2), 3)], np.r_[Y, np.full(200, -1)]
+    assert_array_equal(stack().fit(rows, y).predict_interval([[3, 3]], 0.8), [[-1, -1]])
+
+
 FORMS = {
     "polars": lambda X: pl.DataFrame(X.to_dict("list")),
     "polars categorical": lambda X: FORMS["polars"](X).cast({"town": pl.Categorical}),
@@ -168,6 +182,14 @@ def test_numbered_categories_are_matched_whatever_their_dtype():
     model = stack().fit(pd.DataFrame({"zip": pd.Categorical(codes)}), codes % 2 * 9 + Y)
     found = model.predict(pd.DataFrame({"zip": [2, 3, np.nan]}))
     assert_allclose(found[:2], [0, 9], atol=1)
+
+
+def test_numbers_among_question_marks_are_still_numbers():
+    def spell(table):
+        return table.assign(a=table.a.astype(str).mask(table.index % 50 == 0, "?"))
+
+    found = stack().fit(spell(X), Y).predict(spell(NEW))
+    assert np.abs(found - NEW_MEAN).mean() < 0.45 * NEW_MEAN.std()
 
 
 def test_words_in_free_text_are_used():
@@ -245,7 +267,7 @@ def test_groups_and_weights_reach_every_fit(routing):
         assert_array_equal(weights, y + 0.5)
         assert_array_equal(groups, y // 5)
     # No fold had seen a group that it predicted.
-    assert not np.ptp(features, axis=0).any()
+    assert np.ptp(features, axis=0).max() < 1e-8
 
 
 def test_searches_inside_get_the_groups():
@@ -281,6 +303,16 @@ def test_a_text_pipeline_takes_a_list_of_strings():
     text = make_pipeline(CountVectorizer(), Ridge())
     model = stack([("text", text)]).fit(texts, np.arange(200) % 2 * 9 + Y)
     assert_allclose(model.predict(["poor", "good"]), [0, 9], atol=1)
+
+
+def test_a_network_takes_images():
+    torch, skorch = pytest.importorskip("torch"), pytest.importorskip("skorch")
+    torch.manual_seed(0)
+    images = np.random.default_rng(0).normal(size=(200, 1, 3, 3)).astype(np.float32)
+    y = images.sum(axis=(1, 2, 3))
+    layers = torch.nn.Sequential(torch.nn.Conv2d(1, 1, 3), torch.nn.Flatten(0))
+    net = skorch.NeuralNetRegressor(layers, lr=0.2, train_split=None, verbose=0)
+    assert stack([("net", net)], cv=2).fit(images, y).score(images, y) > 0.98
 
 
 def test_folds_in_time_leave_the_first_rows_to_training():

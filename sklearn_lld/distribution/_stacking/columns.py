@@ -18,10 +18,12 @@ MAX_COLUMNS = 4000
 MAX_LEVELS, MAX_WORDS = 1000, 500
 # A word in fewer rows than this tells too little.
 MIN_WORD_ROWS = 5
-# Beyond so many standard deviations, a value grows only as its logarithm.
-LINEAR_RANGE = 4
+# Beyond so many standard deviations, a value hardly grows any more.
+LINEAR_RANGE = 3
 # A day, a week and a year, in seconds.
 PERIODS = 86_400 * np.array([1, 7, 365.2425])
+
+NUMBER = re.compile(r"\s*[-+]?(\d{1,99}\.?\d*|\.\d+)([eE][-+]?\d\d?)?\s*")
 
 
 class Column(NamedTuple):
@@ -68,8 +70,12 @@ def learn_encodings(columns: list[Column]) -> list[dict[str, Any]]:
         seen = {name: n for name, n in zip(column.names, counts, strict=True) if n}
         levels.append(Counter({name: n for name, n in seen.items() if n > 1}))
         words.append(Counter())
+        # One "?" in a CSV file turns a column of numbers into text.
+        numbers = _parse(column).values
+        if np.sum(~np.isnan(numbers)) > len(numbers) / 2:
+            encodings[-1] |= _learn_scales([numbers])
         # Where few values come again, their words may.
-        if np.sum(counts == 1) > (len(column.values) - seen.get("", 0)) / 4:
+        elif np.sum(counts == 1) > (len(column.values) - seen.get("", 0)) / 4:
             found = Counter(word for name in seen for word in _words(name))
             words[-1].update({w: n for w, n in found.items() if n >= MIN_WORD_ROWS})
     categorical = [encoding for encoding in encodings if encoding["kind"] == "category"]
@@ -93,6 +99,8 @@ def encode(columns: list[Column], encodings: list[dict[str, Any]]) -> np.ndarray
         code = {level: i for i, level in enumerate(encoding["levels"], 1)}
         known = np.array([code.get(name, 0) for name in column.names], np.float32)
         codes.append(known[column.values])
+        if "scales" in encoding:
+            numbers += _scale([_parse(column).values], encoding)
         if encoding["words"]:
             numbers += list(_flag_words(column, encoding["words"]))
     return np.array(numbers + codes, np.float32).T
@@ -170,17 +178,21 @@ def _as_kind(column: Column, kind: str, index: int) -> Column:
         distinct, inverse = np.unique(column.values, return_inverse=True)
         cells = [None if np.isnan(cell) else cell for cell in distinct.tolist()]
         return _categories(cells, inverse)
-    try:
-        if column.kind == "category":
-            numbers = np.array([name or "nan" for name in column.names], np.float64)
-            column = Column("number", numbers[column.values])
-        if column.kind == kind or np.isnan(column.values).all():
-            return column._replace(kind=kind)
-    except ValueError:
-        pass
+    if column.kind == "category" and all(
+        map(NUMBER.fullmatch, filter(None, column.names))
+    ):
+        column = _parse(column)
+    if column.kind == kind or np.isnan(column.values).all():
+        return column._replace(kind=kind)
     raise ValueError(
         f"Column {index} of X held a {kind} in training, but now holds a {column.kind}."
     )
+
+
+def _parse(column: Column) -> Column:
+    """The numbers that categories spell, and NaN for the others."""
+    numbers = [name if NUMBER.fullmatch(name) else "nan" for name in column.names]
+    return Column("number", np.array(numbers, np.float64)[column.values])
 
 
 def _words(text: str) -> set[str]:
@@ -241,4 +253,6 @@ def robust_scale(values: np.ndarray) -> tuple[float, float]:
 
 def squash(values: np.ndarray, centre: float, spread: float) -> np.ndarray:
     """Standardise, and draw in the far values while keeping their order."""
-    return LINEAR_RANGE * np.arcsinh((values - centre) / spread / LINEAR_RANGE)
+    standard = (values - centre) / spread
+    inside = standard.clip(-LINEAR_RANGE, LINEAR_RANGE)
+    return inside + np.arcsinh(np.arcsinh(standard - inside))

@@ -173,12 +173,14 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         folds = folds if estimators else folds.merged()
         rows, counts, splits = folds.rows, folds.counts, folds.splits
         weights = folds.weights if np.any(folds.weights != 1) else None
-        ids = None if groups is None else encode_ids(groups, "groups")[1][rows]
+        ids = None if groups is None else _plain_ids(groups)[rows]
 
         scale = learn_scale(points[rows], counts)
         run = partial(run_jobs, n_jobs=self.n_jobs, verbose=self.verbose)
         if estimators:
-            problem = members.Problem(X, rows, points[rows], weights, ids)
+            # A network in single precision takes no other labels.
+            dtype = np.float32 if np.asarray(y).dtype == np.float32 else np.float64
+            problem = members.Problem(X, rows, points[rows].astype(dtype), weights, ids)
             self.estimators_, self.feature_map_, features = members.fit_members(
                 estimators, problem, folds, scale, rng, run
             )
@@ -190,6 +192,9 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
             )
 
         tested = np.concatenate([test for _, test in splits])
+        if not folds.is_full:
+            # Equal features would have the final model take copies for new evidence.
+            features[:, 0] += 1e-9 * (folds.hashes[tested] / 2**64)
         metadata = (None if part is None else part[tested] for part in (weights, ids))
         members.fit_with(final, features, target[rows[tested]], *metadata)
         self.final_estimator_, model = final, final_model(final)
@@ -305,3 +310,9 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         if labels is not None:
             model.set_params(labels=labels)
         return final
+
+
+def _plain_ids(groups: Any) -> np.ndarray:
+    """Groups as an array; tuples, which splitters refuse, become numbers."""
+    names, codes = encode_ids(groups, "groups")
+    return codes if names.dtype == object else names[codes]

@@ -6,14 +6,21 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from sklearn_lld._labels.observations import Sample, count_observations
+from sklearn_lld._labels.observations import (
+    MAX_TABLE_ROWS,
+    Sample,
+    count_observations,
+    effective_size,
+)
 from sklearn_lld._utils.blocks import hash_rows
 from sklearn_lld._utils.folds import Splits, weighted_splits
 from sklearn_lld._utils.validation import unpack_rows
 
-# Equal rows that are so many independent draws, or one for every so many distinct
-# rows, are shared among the folds: to hold them all out would change the problem.
-MANY_DRAWS, ROWS_PER_DRAW = 20, 50
+# An entry is a distinct row with its label. Where this share of all pairs of the two
+# occurs, a model learns frequencies, and has no single row to learn by heart.
+FULL = 0.8
+# Elsewhere, only an entry with this share of the weight is frequent.
+FREQUENT = 0.05
 TRAIN, TEST = 1, 2
 
 
@@ -30,6 +37,8 @@ class Folds(NamedTuple):
         Equal for rows with equal features and labels.
     unit : float
         How many observations a weight of 1 stands for.
+    is_full : bool
+        Whether the rows make a table of frequencies.
     """
 
     rows: np.ndarray
@@ -37,6 +46,7 @@ class Folds(NamedTuple):
     roles: np.ndarray
     hashes: np.ndarray
     unit: float
+    is_full: bool
 
     @property
     def counts(self) -> np.ndarray:
@@ -67,38 +77,35 @@ def make_folds(cv: Any, sample: Sample, points: np.ndarray, groups: Any) -> Fold
     """Split a sample, of which `points` holds one label a row."""
     weights = sample.weights
     # Those of `sample` may change when rows are repeated.
-    hashes = hash_rows(sample.X) + hash_rows(sample.y.reshape(len(weights), -1), seed=1)
-    counts, shares, _ = count_observations(sample)
-    entries = np.unique(hashes, return_inverse=True)[1]
+    hashes = hash_rows(sample.X) + sample.hashes[:, 1]
+    _, first, entries = np.unique(hashes, return_index=True, return_inverse=True)
+    totals = np.bincount(entries, weights)
     dealt = groups is None and (cv is None or isinstance(cv, Integral))
     if dealt and cv is not None:  # Unlike KFold's, these folds suit sorted rows too.
         groups = entries
     # A splitter needs only the number of rows; the hash breaks ties between labels.
     X = hashes[:, None].astype(float)
-    splits = weighted_splits(cv, X, points, groups, weights, entries)
-    roles = np.zeros((len(weights), len(splits)), np.int8)
-    for role, (train, test) in zip(roles.T, splits, strict=True):
-        if np.intersect1d(train, test).size or (roles[test] == TEST).any():
-            raise ValueError(
-                "cv must test a row at most once, and never train on it then."
-            )
-        role[train], role[test] = TRAIN, TEST
+    roles = _roles(weighted_splits(cv, X, points, groups, weights, entries), len(X))
 
-    totals = np.bincount(entries, weights)
-    unit = counts.sum() / weights.sum()
-    draws = (totals[entries] / weights.sum() / np.maximum(shares, 1e-300)).round(6)
-    many = np.clip(np.count_nonzero(totals) / ROWS_PER_DRAW, 2, MANY_DRAWS)
-    shared = dealt & (draws >= many)
-    kept = np.flatnonzero(~shared)
-    first = np.flatnonzero(shared)[np.unique(entries[shared], return_index=True)[1]]
-    pieces, piece_roles = _share(
-        totals[entries[first]], roles[first].argmax(1), len(splits)
-    )
+    # To hold out all of a frequent entry would change the problem, so folds share it.
+    if is_full := _is_full(sample.hashes[first[totals > 0]]):
+        counts, shares, _ = count_observations(sample)
+        # Copies are one observation, and only independent draws can be shared.
+        shared, n = totals / totals.sum() > 1.5 * shares[first], counts.sum()
+    else:
+        shared = totals > max(
+            FREQUENT * totals.sum(), 5 * np.median(totals[totals > 0])
+        )
+        n = effective_size(totals[totals > 0])
+    shared &= dealt
+    kept, first = np.flatnonzero(~shared[entries]), first[shared]
+    pieces, piece_roles = _share(totals[shared], roles[first])
 
-    rows = np.r_[kept, first.repeat(len(splits))]
+    rows = np.r_[kept, first.repeat(roles.shape[1])]
     weights, roles = np.r_[weights[kept], pieces], np.r_[roles[kept], piece_roles]
     used = (weights > 0) & roles.any(axis=1)
-    return Folds(rows[used], weights[used], roles[used], hashes[rows[used]], unit)
+    rows, unit = rows[used], n / totals.sum()
+    return Folds(rows, weights[used], roles[used], hashes[rows], unit, is_full)
 
 
 def fingerprints(X: Any) -> Any:
@@ -121,13 +128,30 @@ def without_gaps(X: np.ndarray) -> np.ndarray:
     return np.nan_to_num(X, nan=-1.23e-30) if np.isnan(X).any() else X
 
 
-def _share(
-    totals: np.ndarray, starts: np.ndarray, n_folds: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _roles(splits: Splits, n_rows: int) -> np.ndarray:
+    roles = np.zeros((n_rows, len(splits)), np.int8)
+    for role, (train, test) in zip(roles.T, splits, strict=True):
+        role[train] = TRAIN
+        if role[test].any() or (roles[test] == TEST).any():
+            raise ValueError(
+                "cv must test a row at most once, and never train on it then."
+            )
+        role[test] = TEST
+    return roles
+
+
+def _is_full(entries: np.ndarray) -> bool:
+    """Whether distinct hashes of (x, y) are few, or nearly all that there could be."""
+    n_cells, n_labels = (len(np.unique(column)) for column in entries.T)
+    return len(entries) <= MAX_TABLE_ROWS or len(entries) >= FULL * n_cells * n_labels
+
+
+def _share(totals: np.ndarray, roles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cut each weight into one piece a fold, whole if it is; also give their roles."""
-    turns = (starts[:, None] - np.arange(n_folds) - 1) % n_folds
-    whole = np.array_equal(totals, totals.round())
-    pieces = (totals[:, None] + turns * whole) / n_folds
-    roles = np.where(np.eye(n_folds), TEST, TRAIN).astype(np.int8)
-    pieces = np.floor(pieces) if whole else pieces
-    return pieces.ravel(), np.tile(roles, (len(totals), 1))
+    n_folds = roles.shape[1]
+    pieces = totals[:, None].repeat(n_folds, axis=1) / n_folds
+    if np.array_equal(totals, totals.round()):
+        turns = (roles.argmax(axis=1)[:, None] - np.arange(n_folds) - 1) % n_folds
+        pieces = (totals[:, None] + turns) // n_folds
+    own = np.where(np.eye(n_folds), TEST, TRAIN).astype(np.int8)
+    return pieces.ravel(), np.tile(own, (len(totals), 1))

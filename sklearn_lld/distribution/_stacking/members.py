@@ -47,7 +47,7 @@ def fit_members(
     fitted = {name: list(models[i * k :][:k]) for i, name in enumerate(estimators)}
     predictions = to_scores(np.concatenate(predicted).reshape(len(fitted), -1).T, scale)
     tested = np.concatenate([test for _, test in splits])
-    scores = to_scores(problem.y[tested], scale)
+    scores = to_scores(problem.y[tested].astype(float), scale)
     blend = learn_blend(predictions, scores, folds.counts[tested])
     return fitted, {"scale": scale, "blend": blend}, _features(blend, predictions)
 

@@ -12,6 +12,8 @@ RATES = np.minimum(0.2 + np.arange(150) / 250, 0.5)
 WATCHED_SHARE, OVERRUN, PATIENCE = 0.15, 1.3, 10
 # Each tree looks for splits in a few columns, drawn by relevance, and in half the rows.
 N_COLUMNS, MAX_SEARCH_ROWS = 8, 30_000
+# What a column gained in earlier trees counts this many times its given relevance.
+MERIT = 2
 # Depth grows with the rows, so that a leaf holds about this many.
 LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 30, 6, 9
 # Each leaf's value is shrunk as by this many rows with no error.
@@ -44,16 +46,21 @@ def fit_trees(
     thresholds = np.zeros((len(RATES), 2**depth), np.uint8)
     values = np.zeros((len(RATES), 2**depth), np.float32)
 
+    won, tries = np.full(len(bins), 1e-9), np.ones(len(bins))
     n_best, least = 0, np.abs(trial[n_grown:]) @ counts[n_grown:]
     for tree, rate in enumerate(RATES):
-        drawn = np.argsort(rng.exponential(size=len(bins)) / relevance)[:N_COLUMNS]
+        merit = (won / tries) ** 2
+        chances = relevance / relevance.sum() + MERIT * merit / merit.sum()
+        drawn = np.argsort(rng.exponential(size=len(bins)) / chances)[:N_COLUMNS]
         rows = rng.choice(n_grown, n_searched, replace=False, shuffle=False)
         start = int(rng.integers(MERGED))
         pull = _pull(trial[:n_grown], counts[:n_grown])
         coarse = (bins[drawn] + start) // MERGED
-        column, last, leaves = _grow(
+        column, last, gain, leaves = _grow(
             coarse, rows, (pull + 1j * counts[:n_grown]), depth
         )
+        won[drawn] += np.bincount(column, gain, len(drawn)) / (gain.sum() + 1e-30)
+        tries[drawn] += 1
         columns[tree] = drawn[column]
         thresholds[tree] = (last + 1) * MERGED - 1 - start
 
@@ -105,8 +112,8 @@ def _leaf_values(
 
 def _grow(
     bins: np.ndarray, rows: np.ndarray, sums: np.ndarray, depth: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each node's column and last bin on the left, chosen on `rows`; all rows' leaves.
+) -> tuple[np.ndarray, ...]:
+    """Each node's column, last bin on the left and gain on `rows`; all rows' leaves.
 
     `sums` holds gradients as real parts and counts as imaginary ones, so that one pass
     adds up both.
@@ -116,14 +123,17 @@ def _grow(
     cells = bins.take(rows, axis=1) * np.intp(n_columns) + np.arange(n_columns)[:, None]
     sums = np.tile(sums[rows].astype(np.complex64), n_columns)
     columns, lasts = np.zeros((2, 2**depth), np.intp)
+    gained = np.zeros(2**depth)
     nodes, places = np.zeros(n_rows, np.intp), np.arange(n_rows)
-    for n_nodes in (2**level for level in range(depth)):
+    for n_nodes in (2**k for k in range(depth)):
         histogram = np.zeros(n_nodes * width, np.complex64)
         np.add.at(histogram, (cells + nodes[rows] * width).ravel(), sums)
         sides = SIDES @ histogram.view(np.float32).reshape(n_nodes, N_BINS, -1)
         scores = sides[..., ::2] ** 2 / (sides[..., 1::2] + LEAF_PRIOR)
         gains = (scores[:, :N_BINS] + scores[:, N_BINS:]).reshape(n_nodes, -1)
         last, column = np.divmod(gains.argmax(axis=1), n_columns)
-        columns[n_nodes : 2 * n_nodes], lasts[n_nodes : 2 * n_nodes] = column, last
+        level = slice(n_nodes, 2 * n_nodes)
+        columns[level], lasts[level] = column, last
+        gained[level] = gains.max(axis=1) - gains[:, -1]  # The last bin splits nothing.
         nodes = 2 * nodes + (bins.take((column * n_rows)[nodes] + places) > last[nodes])
-    return columns, lasts, nodes
+    return columns, lasts, gained, nodes
