@@ -6,19 +6,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from sklearn_lld._labels.observations import (
-    MAX_TABLE_ROWS,
-    Sample,
-    count_observations,
-    effective_size,
-)
+from sklearn_lld._labels.observations import Sample, count_observations
 from sklearn_lld._utils.blocks import hash_rows
 from sklearn_lld._utils.folds import Splits, weighted_splits
 from sklearn_lld._utils.validation import unpack_rows
 
 # An entry is a distinct row with its label. Where this share of all pairs of the two
-# occurs, a model learns frequencies, and has no single row to learn by heart.
-FULL = 0.8
+# occurs, or there are so few, the rows may make a table of frequencies.
+FULL, FEW = 0.8, 100
 # Elsewhere, only an entry with this share of the weight is frequent.
 FREQUENT = 0.05
 TRAIN, TEST = 1, 2
@@ -35,7 +30,7 @@ class Folds(NamedTuple):
         `TRAIN`, `TEST`, or 0 for neither.
     hashes : ndarray of shape (n_rows,)
         Equal for rows with equal features and labels.
-    unit : float
+    units : ndarray of shape (n_rows,)
         How many observations a weight of 1 stands for.
     is_full : bool
         Whether the rows make a table of frequencies.
@@ -45,13 +40,13 @@ class Folds(NamedTuple):
     weights: np.ndarray
     roles: np.ndarray
     hashes: np.ndarray
-    unit: float
+    units: np.ndarray
     is_full: bool
 
     @property
     def counts(self) -> np.ndarray:
         # Rounded, so that equivalent weights give the very same counts.
-        return (self.weights * self.unit).astype(np.float32).astype(float)
+        return (self.weights * self.units).astype(np.float32).astype(float)
 
     @property
     def splits(self) -> Splits:
@@ -70,6 +65,7 @@ class Folds(NamedTuple):
             weights=np.bincount(index, self.weights),
             roles=self.roles[first],
             hashes=self.hashes[first],
+            units=self.units[first],
         )
 
 
@@ -87,25 +83,28 @@ def make_folds(cv: Any, sample: Sample, points: np.ndarray, groups: Any) -> Fold
     X = hashes[:, None].astype(float)
     roles = _roles(weighted_splits(cv, X, points, groups, weights, entries), len(X))
 
+    if not (is_full := _is_full(sample.hashes[first[totals > 0]])):
+        # Trees could learn an entry by heart, so it counts once, however it came about.
+        sample = sample._replace(hashes=np.c_[hashes, sample.hashes[:, 1]])
+    counts, shares, _ = count_observations(sample)
+    units = np.divide(counts, weights, out=np.zeros(len(X)), where=weights > 0)
     # To hold out all of a frequent entry would change the problem, so folds share it.
-    if is_full := _is_full(sample.hashes[first[totals > 0]]):
-        counts, shares, _ = count_observations(sample)
-        # Copies are one observation, and only independent draws can be shared.
-        shared, n = totals / totals.sum() > 1.5 * shares[first], counts.sum()
+    if is_full:  # Copies are one observation, and only independent draws can be shared.
+        shared = np.bincount(entries, counts) / counts.sum() > 1.5 * shares[first]
     else:
-        shared = totals > max(
-            FREQUENT * totals.sum(), 5 * np.median(totals[totals > 0])
-        )
-        n = effective_size(totals[totals > 0])
+        typical = np.median(totals[totals > 0])
+        shared = totals > max(FREQUENT * totals.sum(), 5 * typical)
     shared &= dealt
-    kept, first = np.flatnonzero(~shared[entries]), first[shared]
+    kept = np.flatnonzero(~shared[entries] & (weights > 0))
+    rows = np.flatnonzero(shared[entries] & (weights > 0))
+    first = rows[np.unique(entries[rows], return_index=True)[1]]
     pieces, piece_roles = _share(totals[shared], roles[first])
 
     rows = np.r_[kept, first.repeat(roles.shape[1])]
     weights, roles = np.r_[weights[kept], pieces], np.r_[roles[kept], piece_roles]
     used = (weights > 0) & roles.any(axis=1)
-    rows, unit = rows[used], n / totals.sum()
-    return Folds(rows, weights[used], roles[used], hashes[rows], unit, is_full)
+    rows = rows[used]
+    return Folds(rows, weights[used], roles[used], hashes[rows], units[rows], is_full)
 
 
 def fingerprints(X: Any) -> Any:
@@ -143,7 +142,7 @@ def _roles(splits: Splits, n_rows: int) -> np.ndarray:
 def _is_full(entries: np.ndarray) -> bool:
     """Whether distinct hashes of (x, y) are few, or nearly all that there could be."""
     n_cells, n_labels = (len(np.unique(column)) for column in entries.T)
-    return len(entries) <= MAX_TABLE_ROWS or len(entries) >= FULL * n_cells * n_labels
+    return len(entries) <= FEW or len(entries) >= FULL * n_cells * n_labels
 
 
 def _share(totals: np.ndarray, roles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
