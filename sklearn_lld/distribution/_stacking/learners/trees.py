@@ -9,13 +9,13 @@ from sklearn_lld._utils.blocks import row_blocks
 RATES = np.minimum(0.2 + np.arange(150) / 250, 0.5)
 # Boosting is judged on a share of the rows. So few are a noisy guide, so it runs on
 # past their best tree, by a factor and a number of trees.
-WATCHED_SHARE, OVERRUN, PATIENCE = 0.15, 1.3, 10
+WATCHED_SHARE, OVERRUN, PATIENCE = 0.15, 1.3, 8
 # Each tree looks for splits in a few columns, drawn by relevance, and in half the rows.
 N_COLUMNS, MAX_SEARCH_ROWS = 8, 30_000
 # What a column gained in earlier trees counts this many times its given relevance.
 MERIT = 2
 # Depth grows with the rows, so that a leaf holds about this many.
-LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 30, 6, 9
+LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 30, 5, 9
 # Each leaf's value is shrunk as by this many rows with no error.
 LEAF_PRIOR = 2
 # Errors are clipped at this many times their mean size, as in Huber's loss.
