@@ -35,7 +35,11 @@ from sklearn_lld.distribution._stacking.folds import (
 )
 
 # The features are estimates themselves, so a closer fit of them changes nothing.
-FINAL_TOL = 2e-4
+FINAL_TOL = 1e-4
+# With so many distinct labels the grid has about a hundred, and this smoothness doubles
+# the penalty on its gentlest curve. Where predictions are sharp, tuning it is slow and
+# unsteady. A shorter scale may be irregular, and tunes quickly.
+MANY_LABELS, SMOOTHNESS = 60, 1e5
 _FROM_FINAL = ("cells_", "interval_tails_", "max_coverage_", "scalar_target_")
 
 
@@ -56,7 +60,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         and missing values.
     final_estimator : estimator, default=None
         A regressor with `predict_distribution`, whose `decision` is also the stack's.
-        None is an :class:`IISLLDRegressor` with `distribution="single"`.
+        None is an :class:`IISLLDRegressor` that does not spread the labels.
     labels : array-like of shape (n_labels,), default=None
         The grid, handed to the final estimator. None leaves it to that.
     target_type : str, default="auto"
@@ -158,7 +162,8 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         """
         estimators, rng = self._check_estimators(), private_rng(self.random_state)
         target = read_target(y, self.target_type)
-        final = self._make_final(y, target, rng)
+        weights = check_weights(sample_weight, len(target))
+        final = self._make_final(y, target, weights, rng)
         if estimators:
             (X,) = indexable(X)
             marks = fingerprints(X)
@@ -167,12 +172,12 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
             marks = without_gaps(np.column_stack([c.values for c in columns]))
         self._check_columns(X, reset=True)
         check_consistent_length(marks, target)
-        sample = Sample.of(marks, target, check_weights(sample_weight, len(target)))
+        sample = Sample.of(marks, target, weights)
         points = point_labels(target, self.target_type)
         folds = make_folds(self.cv, sample, points, groups)
         folds = folds if estimators else folds.merged()
         rows, counts, splits = folds.rows, folds.counts, folds.splits
-        weights = folds.weights if np.any(folds.weights != 1) else None
+        weighting = folds.weights if np.any(folds.weights != 1) else None
         ids = None if groups is None else _plain_ids(groups)[rows]
 
         scale = learn_scale(points[rows], counts)
@@ -180,7 +185,9 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         if estimators:
             # A network in single precision takes no other labels.
             dtype = np.float32 if np.asarray(y).dtype == np.float32 else np.float64
-            problem = members.Problem(X, rows, points[rows].astype(dtype), weights, ids)
+            problem = members.Problem(
+                X, rows, points[rows].astype(dtype), weighting, ids
+            )
             self.estimators_, self.feature_map_, features = members.fit_members(
                 estimators, problem, folds, scale, rng, run
             )
@@ -195,7 +202,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         if not folds.is_full:
             # Equal features would have the final model take copies for new evidence.
             features[:, 0] += 1e-9 * (folds.hashes[tested] / 2**64)
-        metadata = (None if part is None else part[tested] for part in (weights, ids))
+        metadata = (None if part is None else part[tested] for part in (weighting, ids))
         members.fit_with(final, features, target[rows[tested]], *metadata)
         self.final_estimator_, model = final, final_model(final)
         self.labels_ = model.labels_
@@ -289,9 +296,14 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         X = unpack_rows(X)
         validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _make_final(self, y: Any, target: np.ndarray, rng: np.random.Generator) -> Any:
+    def _make_final(
+        self, y: Any, target: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    ) -> Any:
         ready_made = target.ndim == 2 and self.target_type not in UNCERTAIN_TYPES
         final = IISLLDRegressor("auto" if ready_made else "single", tol=FINAL_TOL)
+        inferred = self.labels is None and target.ndim == 1
+        if inferred and len(np.unique(target[weights > 0])) >= MANY_LABELS:
+            final.set_params(smoothness=SMOOTHNESS)
         if self.final_estimator is not None:
             final = members.seeded(self.final_estimator, rng)
         model, labels = final_model(final), self.labels
