@@ -7,8 +7,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 .PHONY: benchmark demo docs test test-install test-oldest
 
 demo: .venv/installed
-	$(BIN)/python examples/plot_age.py
-	$(BIN)/python examples/plot_capacity.py
+	$(BIN)/python examples/demo.py
 
 test: .venv/installed
 	$(BIN)/ruff check .

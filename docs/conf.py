@@ -28,6 +28,7 @@ sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",
     "within_subsection_order": "FileNameSortKey",
+    "ignore_pattern": "demo.py",
     "abort_on_example_error": True,
     "download_all_examples": False,
 }

@@ -16,6 +16,9 @@ for origin in ./*.whl "git+file://$checkout"; do
     test -f site/sklearn_lld/py.typed
     export PYTHONPATH=$work/site
     "$python" -c "import sklearn_lld; assert sklearn_lld.__file__.startswith('$work/site')"
-    SKLEARN_LLD_DATA=$work "$python" source/examples/plot_age.py
-    SKLEARN_LLD_DATA=$work "$python" source/examples/plot_capacity.py
+    # The README and these two pages go from CSV files to intervals and a threshold.
+    for page in README docs/tables docs/gallery; do
+        sed -n '/^```python/,/^```/{/^```/!p}' "source/$page.md" > page.py
+        "$python" page.py
+    done
 done

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 import sklearn_lld as lld
 from sklearn_lld.datasets import make_ageing, make_identities
@@ -32,13 +33,38 @@ def cases():
         methods,
     )
 
-    people = make_identities(80, 4, 4, random_state=0)
+    rain = np.maximum(y + X[:, 0] - 8, 0)
+    encoder = lld.LabelDistributionTransformer().fit(rain)
+    yield "uneven_transformer", encoder, rain[:5], ["transform"]
+    padded = sparse.csr_array(np.c_[X * [1, 1, 1, 1e6], 0 * y])
+    regressor = lld.IISLLDRegressor().fit(padded, rain)
+    yield "uneven", regressor, padded[:5].toarray(), methods
+    ratings = np.c_[y + X[:, 0], y - X[:, 1]]
+    yield (
+        "ratings",
+        lld.IISLLDRegressor(target_type="ratings").fit(X, ratings),
+        new,
+        methods,
+    )
+    yield "stack", lld.StackingLLDRegressor(random_state=0).fit(X, rain), new, methods
+    levels = np.array(["young", "adult", "old"])
+    classifier = lld.OrdinalLLDClassifier(levels=list(levels), random_state=0)
+    classifier.fit(X, levels[np.digitize(y, [10, 25])])
+    yield "classifier", classifier, new, [*methods, "predict_proba"]
+
+    people = make_identities(80, 4, 4, tail_dof=3, random_state=0)
     X, y, new = people.data[4:], people.target[4:].astype(str), people.data[:4]
     small = {"hidden_layer_sizes": (8,), "max_iter": 60, "random_state": 0}
     capacity = lld.GaussianCapacityEstimator(n_resamples=5, random_state=0)
-    yield "capacity", capacity.fit(X, y), new, ["predict"]
+    yield "capacity", capacity.fit(X, y), new, ["predict", "score_matrix"]
     methods = ["log10_capacity", "log10_capacity_interval"]
     yield "bound", capacity, np.array([1e-2, 1e-4]), methods
+    noisy = np.stack([people.data, np.abs(people.data[::-1])], axis=-1)
+    matcher = lld.GaussianCapacityEstimator().fit(noisy[4:], y)
+    yield "variances", matcher, noisy[:4], ["predict", "score_matrix"]
+    wide = make_identities(6, 4, 600, random_state=0).data
+    projector = lld.MDSProjector(**small).fit(wide[4:])
+    yield "wide_projector", projector, wide[:4], ["transform"]
     yield "projector", lld.MDSProjector(**small).fit(X), new, ["transform"]
     methods = ["predict", "predict_uncertainty", "transform"]
     yield "student", lld.UncertaintyStudent(**small).fit(X, y), new, methods
@@ -47,11 +73,16 @@ def cases():
     yield "image_student", student, images[:4], methods
 
 
+def call(model, method, rows):
+    arguments = (rows, rows[::-1]) if method == "score_matrix" else (rows,)
+    return np.asarray(getattr(model, method)(*arguments))
+
+
 def record(folder):
     folder.mkdir()
     for name, model, rows, methods in cases():
         (folder / f"{name}.pkl").write_bytes(pickle.dumps(model, protocol=5))
-        calls = {method: getattr(model, method)(rows) for method in methods}
+        calls = {method: call(model, method, rows) for method in methods}
         np.savez(folder / f"{name}.npz", rows=rows, **calls)
 
 

@@ -16,6 +16,7 @@ import sklearn_lld
 from sklearn_lld._utils import saving
 
 HERE = Path(__file__).parent
+RECORD = runpy.run_path(HERE / "record.py")
 SAVED = sorted(HERE.glob("v*/*.pkl"))
 
 
@@ -45,7 +46,7 @@ def test_a_saved_model_gives_its_recorded_outputs(path, resave):
     assert repr(clone(model)) == repr(model)
     with np.load(path.with_suffix(".npz")) as recorded:
         for method in set(recorded) - {"rows"}:
-            found = np.asarray(getattr(model, method)(recorded["rows"]))
+            found = RECORD["call"](model, method, recorded["rows"])
             if found.dtype.kind == "U":
                 assert_array_equal(found, recorded[method])
             else:
@@ -54,7 +55,7 @@ def test_a_saved_model_gives_its_recorded_outputs(path, resave):
 
 def test_the_newest_version_holds_what_a_fit_holds_today():
     newest = max(HERE.glob("v*"), key=lambda folder: int(folder.name[1:]))
-    for name, model, *_ in runpy.run_path(HERE / "record.py")["cases"]():
+    for name, model, *_ in RECORD["cases"]():
         saved = load((newest / f"{name}.pkl").read_bytes())
         assert set(vars(load(pickle.dumps(model)))) == set(vars(saved)), name
 
@@ -75,3 +76,11 @@ def test_a_file_from_a_newer_version_is_refused(cls, monkeypatch):
 def test_files_name_no_private_module_and_the_source_can_be_shown(cls):
     assert type(load(pickle.dumps(cls()))) is cls
     assert inspect.getsource(cls).startswith(f"class {cls.__name__}(")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("v1/*.pkl")), ids=lambda path: path.stem
+)
+def test_a_migrated_model_holds_what_a_new_one_does(path):
+    new = load((HERE / "v2" / path.name).read_bytes())
+    assert set(vars(load(path.read_bytes()))) == set(vars(new))
