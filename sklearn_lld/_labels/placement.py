@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.ndimage import gaussian_filter1d, median_filter
+from scipy.ndimage import gaussian_filter1d
 
 from sklearn_lld._labels.grid import Grid, check_labels, check_within, default_steps
 
@@ -67,11 +67,9 @@ def _wide_gaps(values: np.ndarray) -> np.ndarray:
     if len(gaps) < 5:  # Too few to have a typical size, other than the smallest.
         return gaps > WIDE_GAP * gaps.min()
     wide = gaps > _typical_range(values)
-    return (
-        wide & (gaps > WIDE_GAP * median_filter(gaps, 9, mode="wrap"))
-        if wide.any()
-        else wide
-    )
+    around = gaps.take(np.flatnonzero(wide)[:, None] + np.arange(-4, 5), mode="wrap")
+    wide[wide] = gaps[wide] > WIDE_GAP * np.median(around, axis=1)
+    return wide
 
 
 def _drop_wild_values(

@@ -72,7 +72,7 @@ class LabelPredictorMixin(RegressorMixin):
             Only with `return_distribution` or `return_interval`.
         """
         check_is_fitted(self)
-        decisions.check_decision(self.decision, self.balance)
+        decisions.check_decision(self._decision, self.balance)
         if (
             sum(
                 map(bool, [return_distribution, return_interval, quantiles is not None])
@@ -178,6 +178,10 @@ class LabelPredictorMixin(RegressorMixin):
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     @property
+    def _decision(self) -> str:
+        return self.decision
+
+    @property
     def _cells(self) -> np.ndarray:
         return Grid.of(self.labels_).cells if self.cells_ is None else self.cells_
 
@@ -189,7 +193,9 @@ class LabelPredictorMixin(RegressorMixin):
     def _decide(self, distributions: np.ndarray) -> np.ndarray:
         if self.balance:
             distributions = distributions / self.label_frequencies_**self.balance
-        return decisions.decide(distributions, self.labels_, self._cells, self.decision)
+        return decisions.decide(
+            distributions, self.labels_, self._cells, self._decision
+        )
 
     def _summarise(
         self, X: Any, summary: Callable[[np.ndarray], np.ndarray]

@@ -13,15 +13,21 @@ from sklearn_lld._utils.validation import encode_ids
 Splits = list[tuple[np.ndarray, np.ndarray]]
 
 
+def plain_groups(groups: Any) -> np.ndarray:
+    """Groups as an array; tuples, which splitters refuse, become numbers."""
+    names, codes = encode_ids(groups, "groups")
+    return codes if names.dtype == object else names[codes]
+
+
 def make_splits(
     cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray
 ) -> Splits:
     """Split as scikit-learn does, except that an integer or unset `cv` heeds groups."""
     if groups is not None:
-        names, codes = encode_ids(groups, "groups")
-        check_consistent_length(y, codes)
-        groups = codes if names.dtype == object else names[codes]
+        groups = plain_groups(groups)
+        check_consistent_length(y, groups)
         if cv is None or isinstance(cv, Integral):
+            codes = np.unique(groups, return_inverse=True)[1]
             return _deal_groups(cv, codes, y.reshape(len(y), -1)[:, 0], weights)
     rows = np.arange(len(y))
     splits = check_cv(cv).split(X, y, groups)

@@ -36,9 +36,11 @@ class OrdinalLLDClassifier(
         All categories, from the lowest to the highest. None takes them from y: an
         ordered pandas Categorical, a polars Enum, or numbers. Plain strings have no
         order, so `predict` then gives the likeliest, and only `predict_proba` besides.
-    decision : {"median", "mode", "mean"}, default="median"
+    decision : {"auto", "median", "mode", "mean"}, default="auto"
         How `predict` picks a category. The median is the fewest steps off on average,
-        and the mode is right most often. The mean is rounded to a category.
+        and the mode is right most often. The mean is rounded to a category. "auto" is
+        the median if `levels` or the type of y gives the order. For plain numbers it is
+        the mode, which scikit-learn expects of a classifier.
     n_jobs : int, default=None
         How many folds joblib runs at once, in the default estimator.
     random_state : int or RandomState, default=None
@@ -84,7 +86,7 @@ class OrdinalLLDClassifier(
         estimator: Any = None,
         *,
         levels: ArrayLike | None = None,
-        decision: str = "median",
+        decision: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -122,8 +124,10 @@ class OrdinalLLDClassifier(
         self
             The fitted classifier.
         """
-        check_decision(self.decision)
-        self.levels_, places, self.ordered_ = _read_levels(y, self.levels)
+        levels = _declared_levels(y) if self.levels is None else self.levels
+        self._has_scale = levels is not None
+        check_decision(self._decision)
+        self.levels_, places, self.ordered_ = _read_levels(y, levels)
         self.classes_ = np.sort(self.levels_)
         self.labels_ = np.arange(len(self.levels_))
         estimator = self.estimator
@@ -256,6 +260,11 @@ class OrdinalLLDClassifier(
         tags.input_tags = get_tags(inner).input_tags
         return tags
 
+    @property
+    def _decision(self) -> str:
+        usual = "median" if self._has_scale else "mode"
+        return usual if self.decision == "auto" else self.decision
+
     def _interval_levels(self, coverage: float) -> np.ndarray:
         """Those of the estimator, which may have calibrated them."""
         check_is_fitted(self)
@@ -275,8 +284,6 @@ def _read_levels(y: Any, levels: Any) -> tuple[np.ndarray, np.ndarray, bool]:
             "This estimator requires y to be passed, but the target y is None."
         )
     seen, index = encode_ids(y, "y")
-    if levels is None:
-        levels = _declared_levels(y)
     if levels is None:
         fractional = seen.dtype.kind == "f" and np.any(seen % 1)
         # Half stars are a scale; fractions that seldom come again are measurements.

@@ -13,10 +13,9 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_lld._utils.blocks import count_rows, take_rows
-from sklearn_lld._utils.folds import Splits, make_splits
+from sklearn_lld._utils.folds import Splits, make_splits, plain_groups
 from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.unwrap import is_search
-from sklearn_lld._utils.validation import encode_ids
 
 
 class Problem(NamedTuple):
@@ -41,7 +40,7 @@ class Problem(NamedTuple):
         groups = given if groups is None else groups
         if groups is None:
             return cls(estimator, X, y, None, params, routing)
-        groups = _plain_ids(groups)
+        groups = plain_groups(groups)
         check_consistent_length(y, groups)
         if not routing and (names := _group_arguments(estimator)) is not None:
             params = dict.fromkeys(names, groups) | params
@@ -56,7 +55,7 @@ class Problem(NamedTuple):
                 if get_routing_for_object(estimator).consumes("fit", ["groups"]):
                     params["groups"] = groups
         if given is not None and "groups" in params:
-            params["groups"] = _plain_ids(given)
+            params["groups"] = plain_groups(given)
         return cls(estimator, X, y, groups, params, routing)
 
     def partition(self, cv: Any, y: np.ndarray) -> Splits:
@@ -83,12 +82,6 @@ def _run_fold(predict: Callable, problem: Problem, split: tuple) -> Any:
     with config_context(enable_metadata_routing=routing):
         model = clone(estimator).fit(take_rows(X, train), take_rows(y, train), **params)
     return predict(model, take_rows(X, test))
-
-
-def _plain_ids(groups: Any) -> np.ndarray:
-    """Groups that scikit-learn's splitters accept; they refuse tuples."""
-    names, codes = encode_ids(groups, "groups")
-    return codes if names.dtype == object else names[codes]
 
 
 def _group_arguments(estimator: Any) -> list[str] | None:

@@ -55,8 +55,7 @@ def fitted():
     return OrdinalLLDClassifier(levels=LEVELS, random_state=0).fit(X, Y)
 
 
-# One check wants `predict` to give the likeliest class, which a median need not be.
-@parametrize_with_checks([OrdinalLLDClassifier(decision="mode")])
+@parametrize_with_checks([OrdinalLLDClassifier()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

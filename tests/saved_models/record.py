@@ -46,7 +46,10 @@ def cases():
         new,
         methods,
     )
-    yield "stack", lld.StackingLLDRegressor(random_state=0).fit(X, rain), new, methods
+    towns = np.array(["Ayr", "Ely", "Rye"])[faces.target % 3]
+    table = np.c_[faces.data.round(3).astype(str), towns]
+    stack = lld.StackingLLDRegressor(cv=2, random_state=0).fit(table[5:], rain)
+    yield "stack", stack, table[:5], methods
     levels = np.array(["young", "adult", "old"])
     classifier = lld.OrdinalLLDClassifier(levels=list(levels), random_state=0)
     classifier.fit(X, levels[np.digitize(y, [10, 25])])

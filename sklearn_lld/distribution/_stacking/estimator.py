@@ -13,13 +13,13 @@ from sklearn_lld._labels.observations import Sample
 from sklearn_lld._labels.predictor import LabelPredictorMixin
 from sklearn_lld._labels.target_types import column_labels, read_target
 from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
+from sklearn_lld._utils.folds import plain_groups
 from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
 from sklearn_lld._utils.validation import (
     atomic_fit,
     check_weights,
-    encode_ids,
     private_rng,
     unpack_rows,
 )
@@ -178,7 +178,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         folds = folds if estimators else folds.merged()
         rows, counts, splits = folds.rows, folds.counts, folds.splits
         weighting = folds.weights if np.any(folds.weights != 1) else None
-        ids = None if groups is None else _plain_ids(groups)[rows]
+        ids = None if groups is None else plain_groups(groups)[rows]
 
         scale = learn_scale(points[rows], counts)
         run = partial(run_jobs, n_jobs=self.n_jobs, verbose=self.verbose)
@@ -322,9 +322,3 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         if labels is not None:
             model.set_params(labels=labels)
         return final
-
-
-def _plain_ids(groups: Any) -> np.ndarray:
-    """Groups as an array; tuples, which splitters refuse, become numbers."""
-    names, codes = encode_ids(groups, "groups")
-    return codes if names.dtype == object else names[codes]
