@@ -17,8 +17,12 @@ SEARCHED = 2**14
 # Median deviations out, or 13 Gaussian standard deviations. One value that far moves
 # the bound on a thousand rows by about 0.1 in log10.
 WILD = 20
-# Rows this close, as a share of the noise, are one row computed or stored twice.
-COPY_TOLERANCE = 1e-3
+# Rows this close, as a share of the noise, are one row computed or stored twice: in 16
+# bits, or in single precision where distinct rows come that close by chance.
+COPY_TOLERANCES = (0.02, 1e-5)
+# An identity counts as at most this many times the typical one's rows, or this many
+# rows: more would describe that person rather than the population.
+MAX_SIZE_RATIO, MAX_SIZE_FLOOR = 4, 16
 # Fewer rows of one identity cannot show that their spread is the population's.
 MIN_CATCH_ALL = 20
 
@@ -31,6 +35,11 @@ def identity_means(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
     for rows in cache_blocks(X):
         add_by_identity(sums, X[order[rows]], ids[order[rows]])
     return sums / counts[:, None]
+
+
+def size_limit(counts: np.ndarray) -> int:
+    """The most rows that one identity counts as, among those of `counts` rows."""
+    return max(MAX_SIZE_RATIO * int(np.median(counts)), MAX_SIZE_FLOOR)
 
 
 def cache_blocks(X: np.ndarray) -> Iterator[slice]:
@@ -49,8 +58,9 @@ def add_by_identity(sums: np.ndarray, block: np.ndarray, ids: np.ndarray) -> Non
 def distinct_rows(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """Mask, (n,), that keeps the first of the copies of a row within one identity.
 
-    Short or quiet discrete codes repeat by chance, though no more often than they
-    differ in just one column. They are all kept, and so are rows without any noise.
+    Short or quiet discrete codes, and crowded rows of few dimensions, repeat by chance,
+    though no more often than they nearly do, or than strangers' rows do. They are all
+    kept, and so are rows without any noise.
     """
     keep = np.ones(len(X), dtype=bool)
     a, b = _mated_pairs(ids)
@@ -58,21 +68,50 @@ def distinct_rows(X: np.ndarray, ids: np.ndarray) -> np.ndarray:
         return keep
     # The largest difference but a tenth, since many of these pairs may be copies.
     noise = np.quantile(np.abs(X[a].astype(np.float64) - X[b]), 0.9, axis=0)
-    steps = COPY_TOLERANCE * noise
-    # A few columns, which cost one read of memory a row, clear most real embeddings.
-    if np.diff(np.sort(_hash_rows(X[:, :4], ids, steps[:4]))).all():
-        return keep
-    hashes = _hash_rows(X, ids, steps)
-    first = np.unique(hashes, return_index=True)[1]
-    a, b = (first[rows] for rows in _mated_pairs(ids[first]))
-    if not len(a):
-        return keep
     counts = np.bincount(ids)
-    near_misses = np.mean((X[a] != X[b]).sum(axis=1) == 1) * counts @ (counts - 1) / 2
-    if len(X) - len(first) > 2 * near_misses:  # Twice, for the error of the sample.
-        keep[:] = False
-        keep[first] = True
+    for share in COPY_TOLERANCES:
+        tolerance = share * noise
+        # A few columns, at one read of memory a row, clear most real embeddings.
+        if len(_first_copies(X[:, :8], ids, tolerance[:8])) == len(X):
+            break
+        first = _first_copies(X, ids, tolerance)
+        shared = (X[a] == X[np.roll(b, 1)]).all(axis=1).mean() if len(a) > 1 else 0
+        chance = shared + _near_miss_rate(X, ids, first, tolerance)
+        # Twice the expected number of pairs, for the error of the sample.
+        if len(X) - len(first) > chance * counts @ (counts - 1):
+            return np.bincount(first, minlength=len(X)) > 0
     return keep
+
+
+def _first_copies(X: np.ndarray, ids: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    """The first of each set of an identity's rows that agree within `tolerance`."""
+    # Copies are neighbours along a random direction. An identity spans little of a
+    # unit there, so one sort by the fraction orders the rows within all identities.
+    draws = np.random.default_rng(0).normal(0, 0.01, X.shape[1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        ranges = np.ptp(_sample(X).astype(np.float64), axis=0)
+        direction = draws / np.where(ranges > 0, ranges, np.inf)
+        keys = np.hstack([X[rows] @ direction for rows in cache_blocks(X)])
+        order = np.argsort(ids + (keys + 0.5) % 1)
+        starts = np.diff(ids[order], prepend=-1) != 0
+        for block in cache_blocks(X[1:]):
+            rows = X[order[block.start : block.stop + 1]].astype(np.float64)
+            starts[1:][block] |= (np.abs(np.diff(rows, axis=0)) > tolerance).any(axis=1)
+    return np.minimum.reduceat(order, np.flatnonzero(starts))
+
+
+def _near_miss_rate(
+    X: np.ndarray, ids: np.ndarray, rows: np.ndarray, tolerance: np.ndarray
+) -> float:
+    """The share of mated pairs of `rows` that differ in one column, or by little."""
+    rows = np.random.default_rng(0).permutation(rows)
+    rows = rows[np.argsort(ids[rows], kind="stable")]
+    pairs = _sample(np.flatnonzero(np.diff(ids[rows]) == 0))
+    if not len(pairs):
+        return 1.0
+    steps = np.abs(X[rows[pairs]].astype(np.float64) - X[rows[pairs + 1]])
+    in_one_column = (steps > tolerance).sum(axis=1) == 1
+    return np.mean(in_one_column | (steps <= 10 * tolerance).all(axis=1))
 
 
 def check_embeddings(
@@ -93,31 +132,50 @@ def check_embeddings(
 
 
 def refuse_packed_bits(X: np.ndarray, ids: np.ndarray | None = None) -> None:
-    """Refuse bytes that each hold eight bits of a binary code, as from `np.packbits`.
+    """Refuse bytes or longer words that hold a binary code, as from `np.packbits`.
 
     A flipped bit moves a byte by a power of two, so between rows of one identity such
-    steps stand out, while quantised numbers move by any amount. Without `ids`, bytes
-    that are spread evenly over all 256 values count as packed too.
+    steps stand out, while quantised numbers move by any amount. Without `ids`, such
+    rows are guessed.
     """
     sample = _sample(X).astype(np.float64)
-    if (sample % 1).any() or not 128 <= sample.max() - sample.min() < 256:
+    low, high = sample.min(), sample.max()
+    if (sample % 1).any() or not 128 <= high - low <= 2.0**64:
         return
-    a, b = _mated_pairs(np.arange(len(X)) // 2 if ids is None else ids)
-    steps = np.abs(X[a].astype(np.float64) - X[b]).clip(max=255).astype(np.intp)
+    unit = 256.0 ** min(np.log2(high - low) // 8, 7)  # Of a word's highest byte.
+    if high - low < 128 * unit:
+        return
+    if ids is None:
+        steps = _guessed_steps(X[: SEARCHED // 2, :64] // unit)
+    else:
+        steps = np.subtract(*(X[rows] // unit for rows in _mated_pairs(ids)))
+    steps = np.abs(steps).clip(max=255).astype(np.intp)
     counts = np.bincount(steps.ravel(), minlength=256)
     powers = np.array([16, 32, 64, 128])
     beside = (counts[powers - 1] + counts[powers + 1]).sum() / 2
     # Half as common again, and five standard deviations of the count beyond that.
-    packed = counts[1] and counts[powers].sum() > 1.5 * beside + 5 * np.sqrt(beside + 1)
-    if ids is None:
-        levels = np.histogram(sample, 16)[0]
-        packed = packed or 2 * levels.min() > levels.max()
-    if packed:
+    if counts[1] and counts[powers].sum() > 1.5 * beside + 5 * np.sqrt(beside + 1):
         raise ValueError(
-            "X looks like binary codes packed into bytes, whose values are no "
-            'coordinates. Pass metric="hamming" where there is a metric, or unpack '
-            "them with np.unpackbits(X, axis=1)."
+            "X looks like binary codes packed into integers, whose values are no "
+            'coordinates. Pass their bytes with metric="hamming" where there is a '
+            "metric, or unpack them with np.unpackbits(X.view(np.uint8), axis=1)."
         )
+
+
+def _guessed_steps(codes: np.ndarray) -> np.ndarray:
+    """Differences between the bytes of adjacent rows, and of rows with similar bits.
+
+    The even columns find similar rows and the odd ones give their steps, since a search
+    by bits favours powers of two in any data.
+    """
+    bits = np.unpackbits((codes[:, ::2] % 256).astype(np.uint8), axis=1)
+    signs = bits - np.float32(0.5)
+    similarity = signs[:SAMPLE] @ signs.T
+    np.fill_diagonal(similarity, -np.inf)
+    # Each row once, or the values of one that is nearest to many would stand out.
+    nearest, rows = np.unique(similarity.argmax(axis=1), return_index=True)
+    steps = codes[rows] - codes[nearest]
+    return np.append(steps[:, 1::2], np.diff(codes[: SAMPLE // 2], axis=0))
 
 
 def _refuse_wild_values(
@@ -153,10 +211,15 @@ def _refuse_wild_values(
     if top[0] < WILD or not len(beyond):
         return
     wild = sizes >= beyond[-1]
-    # Many rows that make up whole identities are a distant part of the population.
-    if wild.mean() < 0.05 or np.isin(ids[~wild], ids[wild]).any():
-        row = sizes.argmax()
-        column = reach(row).argmax()
+    row = sizes.argmax()
+    column = reach(row).argmax()
+    # Many rows that make up whole identities are a distant part of the population,
+    # unless they hold one value, which is a code for "missing".
+    if (
+        wild.mean() < 0.05
+        or np.isin(ids[~wild], ids[wild]).any()
+        or not np.ptp(X[wild, column])
+    ):
         raise ValueError(
             f"X has values far beyond all others in {_name_rows(wild)}: X[{row}, "
             f"{column}] is {X[row, column]:.3g}, in a column of about "
@@ -167,7 +230,11 @@ def _refuse_wild_values(
 def _refuse_placeholders(X: np.ndarray, ids: np.ndarray) -> None:
     """Refuse rows of zeros, and any one row that unrelated identities share."""
     searched = _sample(np.arange(len(X)), SEARCHED)
-    hashes = _hash_rows(X[searched], np.zeros_like(searched), np.zeros(X.shape[1]))
+    # An extractor's last digits vary from batch to batch. A hundredth of a column's
+    # closer differences allows for that, even among distant populations.
+    sample = np.random.default_rng(0).permutation(_sample(X)).astype(np.float64)
+    steps = np.quantile(np.abs(sample - np.roll(sample, 1, axis=0)), 0.1, axis=0) / 100
+    hashes = _hash_rows(X[searched], steps)
     _, first, codes = np.unique(hashes, return_index=True, return_inverse=True)
     owners = np.bincount(np.unique(codes * len(X) + ids[searched]) // len(X))
     # A few of the commonest will do. Two identities may share a row by a wrong label,
@@ -179,27 +246,40 @@ def _refuse_placeholders(X: np.ndarray, ids: np.ndarray) -> None:
     if X.shape[1] > 3 and not X[searched].any(axis=1).all():
         suspects.append(np.zeros(X.shape[1]))
 
-    for suspect in suspects:
-        equal = np.concatenate(
-            [(X[block] == suspect).all(axis=1) for block in cache_blocks(X)]
+    for suspect in np.array(suspects, dtype=np.float64):
+        equal = np.hstack(
+            [(np.abs(X[i] - suspect) <= steps).all(axis=1) for i in cache_blocks(X)]
         )
         others = np.flatnonzero(~equal)
         if not len(others):
             return
+        agree = np.abs(X[_sample(others)] - suspect) <= 10 * steps
+        rates = (agree.sum(axis=0) + 1) / (len(agree) + 1)
         # Discrete codes and sparse features repeat by chance: other rows come close, or
         # independent columns would give such a row in one data set of a thousand.
-        agree = X[_sample(others)] == suspect
-        if (
-            agree.mean(axis=1).max() > 0.9
-            or agree.mean(axis=0).prod() * len(X) ** 2 > 1e-3
-        ):
+        possible = agree.mean(axis=1).max() > 0.9 or rates.prod() * len(X) ** 2 > 1e-3
+        if possible and not _stands_out(equal.mean(), agree):
             continue
-        if (suspect == suspect[0]).all() or _are_unrelated(X, ids, others, ids[equal]):
+        blank = not possible and np.ptp(suspect) <= steps.min()
+        if blank or _are_unrelated(X, ids, others, ids[equal]):
             what = "one and the same row for unrelated identities"
             raise ValueError(
                 f"X has {what if suspect.any() else 'only zeros'} in "
                 f"{_name_rows(equal)}, as when an extractor fails. Drop these rows."
             )
+
+
+def _stands_out(share: float, agree: np.ndarray) -> bool:
+    """Whether one row holds a far larger `share` of all than chance gives it.
+
+    `agree`, (m, d), says where some other rows have its values. Correlated columns can
+    make a row common, but then many rows miss it by a few columns only.
+    """
+    independent = np.prod(share + (1 - share) * agree.mean(axis=0))
+    misses = (~agree).sum(axis=1)
+    near = np.mean(misses < max(2, np.median(misses) / 4))
+    # A sample of m rows can lack all of a share of 3 / m.
+    return bool(share > 2 * (independent + 3 / len(agree)) + 10 * near)
 
 
 def _are_unrelated(
@@ -228,7 +308,9 @@ def _refuse_catch_all(X: np.ndarray, names: np.ndarray, ids: np.ndarray) -> None
     if len(a) < 5:  # Too few identities to say what is typical.
         return
     weights, mated, strangers = _typical_distances(X, a, b)
-    typical, upper_quartile = np.quantile(mated, [0.5, 0.75])
+    typical, upper_quartile, rare = np.quantile(mated, [0.5, 0.75, 0.95])
+    # In a weak embedding, many a true identity is as wide as the population.
+    too_wide = max(0.2 * typical + 0.8 * strangers, rare)
     for suspect in suspects[np.argsort(-counts[suspects])]:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(ids == suspect))
         n_pairs = min(len(rows) // 2, SAMPLE)
@@ -237,7 +319,7 @@ def _refuse_catch_all(X: np.ndarray, names: np.ndarray, ids: np.ndarray) -> None
         wider = np.mean(own > upper_quartile) > 0.25 + np.sqrt(
             3 / n_pairs + 3 / len(mated)
         )
-        if wider and np.median(own) > 0.2 * typical + 0.8 * strangers:
+        if wider and np.median(own) > too_wide:
             name = names[suspect : suspect + 1].tolist()[0]
             raise ValueError(
                 f"The {counts[suspect]} rows of identity {name!r} differ as much as "
@@ -277,17 +359,11 @@ def _mated_pairs(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first[chosen], last[chosen]
 
 
-def _hash_rows(X: np.ndarray, ids: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """A hash of each row and its identity, (n,).
-
-    Each column is first rounded to a multiple of its step, unless that is zero.
-    """
+def _hash_rows(X: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A hash of each row, (n,), with its columns rounded to any `steps` above zero."""
     units = np.where(steps > 0, steps, 1)
-    hashes = hash_rows(ids[:, None], seed=1)
-    for rows in cache_blocks(X):
-        block = np.divide(X[rows], units, dtype=np.float64, order="C")
-        hashes[rows] += hash_rows(np.rint(block, out=block, where=steps > 0))
-    return hashes
+    blocks = (np.divide(X[rows], units, order="C") for rows in cache_blocks(X))
+    return np.hstack([hash_rows(np.rint(b, out=b, where=steps > 0)) for b in blocks])
 
 
 def _sample(rows: np.ndarray, size: int = SAMPLE) -> np.ndarray:

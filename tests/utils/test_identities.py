@@ -62,6 +62,35 @@ def test_copies_in_another_precision_are_dropped():
     assert keep[len(X) :].mean() < 0.01
 
 
+@pytest.mark.parametrize(
+    "copies",
+    [X.astype(np.float16), X.round(3), X + 1e-3 * np.sin(1e6 * X)],
+    ids=["half precision", "text", "recomputed"],
+)
+def test_copies_that_differ_slightly_are_dropped(copies):
+    keep = distinct_rows(np.r_[X, copies[::2]], np.r_[Y, Y[::2]])
+    assert keep[:1200].all()
+    assert keep[1200:].mean() < 0.01
+
+
+def test_copies_are_dropped_when_each_identity_starts_and_ends_with_one():
+    keep = distinct_rows(np.r_[X, X[::4]], np.r_[Y, Y[::4]])
+    assert_array_equal(keep, np.arange(1500) < 1200)
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_crowded_rows_are_no_copies_but_their_copies_are(rank):
+    people = make_identities(10, 300, rank, random_state=0)
+    rows, ids = people.data @ X[:rank], people.target
+    assert distinct_rows(rows, ids).all()
+    keep = distinct_rows(np.r_[rows, rows[::2]], np.r_[ids, ids[::2]])
+    assert_array_equal(keep, np.arange(4500) < 3000)
+
+
+def test_a_row_that_strangers_share_is_no_copy():
+    assert distinct_rows(np.maximum(X[:, :2] @ abs(X[:2]) - 0.5, 0), Y).all()
+
+
 def test_rows_without_noise_are_kept():
     assert distinct_rows(PEOPLE.centers[Y], Y).all()
 
@@ -81,6 +110,30 @@ def test_placeholder_rows_are_named(row, step):
     dirty = X.copy()
     dirty[5::step] = row
     with pytest.raises(ValueError, match=f"rows 5, {5 + step}, .*extractor"):
+        check(dirty, Y)
+
+
+@pytest.mark.parametrize("step", [2, 10, 50])
+@pytest.mark.parametrize(("d", "bias"), [(16, 0), (64, 1), (512, 1.5)])
+def test_zeros_are_named_among_rectified_rows(d, bias, step):
+    dirty = np.maximum(draw(d)[0] - bias, 0)
+    dirty[1::step] = 0
+    with pytest.raises(ValueError, match=f"only zeros in rows 1, {1 + step}, "):
+        check(dirty, Y)
+
+
+@pytest.mark.parametrize("row", [0, 2 * X[0]])
+def test_placeholders_whose_last_digits_vary_are_named(row):
+    dirty = X.copy()
+    dirty[5::50] = row + 1e-6 * X[5::50]
+    with pytest.raises(ValueError, match=r"rows 5, 55, .*extractor"):
+        check(dirty, Y)
+
+
+def test_a_code_for_missing_values_is_named_in_whole_identities():
+    dirty = X.copy()
+    dirty[Y < 30, 3] = -999
+    with pytest.raises(ValueError, match="far beyond all others in rows 0, 1, "):
         check(dirty, Y)
 
 
@@ -106,6 +159,14 @@ def test_a_catch_all_is_named(n_merged, shape):
         check(rows, np.where(ids < n_merged, "Bob", ids.astype(str)))
 
 
+def weak_embedding(seed):
+    """Noise twice the signal, and some identities noisier than others."""
+    rng = np.random.default_rng(seed)
+    ids = np.repeat(np.arange(203), np.r_[300, 200, 100, [3] * 200])
+    noise = 2 * np.exp(0.25 * np.r_[1, 0.5, -1, rng.normal(size=200)])[ids, None]
+    return rng.normal(size=(203, 64))[ids] + noise * rng.normal(size=(1200, 64)), ids
+
+
 LONG_TAIL = 2 + 400 // np.arange(1, 301)
 SOUND = {
     "one large identity": lambda seed: draw(16, np.r_[1200, [4] * 299], seed),
@@ -118,6 +179,18 @@ SOUND = {
         Y,
     ),
     "sparse": lambda seed: (np.maximum(draw(32, 4, seed)[0] - 2, 0), Y),
+    "one rounded column": lambda seed: (draw(1, 4, seed)[0].round(seed % 3), Y),
+    "a few flags": lambda seed: (draw(1, 4, seed)[0][:8] > 0, np.arange(8) // 2),
+    "mostly zeros": lambda seed: (draw(4, 4, seed)[0] > 1.5, Y),
+    "correlated and rectified": lambda seed: (
+        np.maximum(draw(3, 4, seed)[0] @ abs(X[:3]) - 0.5, 0),
+        Y,
+    ),
+    "counts": lambda seed: (
+        np.random.default_rng(seed).poisson(np.exp(draw(16, 4, seed)[0] - 2)),
+        Y,
+    ),
+    "large identities in a weak embedding": lambda seed: weak_embedding(seed),
     "log-normal": lambda seed: (np.exp(draw(16, 4, seed)[0]), Y),
     "units": lambda seed: (draw(16, 4, seed)[0] * np.geomspace(1e-9, 1e9, 16), Y),
     "two populations": lambda seed: (draw(16, 4, seed)[0] + 1e3 * (Y < 60)[:, None], Y),
@@ -142,6 +215,8 @@ def test_real_data_pass(name, load_npz):
 @pytest.mark.parametrize(("bits", "threshold"), [(16, 0), (64, 0), (256, 1)])
 def test_packed_bits_are_refused(bits, threshold, with_ids):
     order = np.random.default_rng(0).permutation(len(Y))
+    if bits == 16 and not with_ids:  # Too short to find an identity's rows by.
+        order.sort()
     packed = np.packbits(draw(bits)[0] > threshold, axis=1)[order]
     for codes in (packed, packed - 128.0):
         with pytest.raises(ValueError, match='metric="hamming"'):
@@ -160,4 +235,13 @@ def test_packed_bits_are_refused(bits, threshold, with_ids):
     ],
 )
 def test_quantised_numbers_pass(levels):
-    assert refuse_packed_bits(levels.clip(0, 255).astype(np.uint8), Y) is None
+    for ids in (Y, None):
+        assert refuse_packed_bits(levels.clip(0, 255).astype(np.uint8), ids) is None
+
+
+@pytest.mark.parametrize("word", ["u2", "i4", "u8", "i8"])
+def test_bits_packed_into_longer_words_are_refused(word):
+    packed = np.packbits(draw(64)[0] > 0, axis=1).view(word)
+    for ids in (Y, None):
+        with pytest.raises(ValueError, match=r"X\.view\(np\.uint8\)"):
+            refuse_packed_bits(packed, ids)

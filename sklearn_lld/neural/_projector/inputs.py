@@ -49,8 +49,7 @@ def fit_scaling(rows: Any, X: Any, metric: str) -> tuple[np.ndarray, float]:
         deviations = np.sqrt(variances)
     else:
         mean, deviations = arrays.location_and_scale(rows, "X")
-        # Adjacent rows stand in for those of one identity, which they often are.
-        refuse_packed_bits(X, np.arange(min(len(X), 2048)) // 2)
+        refuse_packed_bits(X)
     scale = float(np.linalg.norm(deviations))
     if not sparse.issparse(rows) and _ruled_by_few(rows, scale, metric):
         check_embeddings(X, np.arange(len(X)), np.arange(len(X)))

@@ -13,6 +13,8 @@ from sklearn_lld._utils.identities import (
     check_embeddings,
     distinct_rows,
     identity_means,
+    refuse_packed_bits,
+    size_limit,
 )
 from sklearn_lld._utils.validation import check_numbers, encode_ids, unpack_rows
 from sklearn_lld.neural._training import arrays
@@ -21,9 +23,6 @@ from sklearn_lld.neural._training import arrays
 MIN_EMBEDDING_SIZE = 4
 # Among more rows the search is slow, and training sees each too seldom to memorise it.
 MAX_NEIGHBOR_ROWS = 20_000
-# An identity counts as at most this many times the typical one's rows, or this many
-# rows: more would teach the network that person rather than the population.
-MAX_SIZE_RATIO, MAX_SIZE_FLOOR = 4, 16
 MIN_CHECKED_ROWS = 20  # Among fewer, coincidences cannot be told from faults.
 MIN_RELATIVE_NOISE = 1e-4  # Discrete rows may tie, and 0 has no logarithm.
 
@@ -128,12 +127,13 @@ def identity_targets(X: np.ndarray, y: Any, fitting: bool = False) -> Targets:
             "(n_samples, 1)."
         )
     if fitting:
+        refuse_packed_bits(X, ids)
         _check_used_rows(X, distinct, ids, rows)
     ids = _number_by_appearance(ids[rows])
     X, n_others = arrays.as_double(X[rows]), np.bincount(ids)[ids] - 1
     means = identity_means(X, ids)[ids]
     deviations = X - means
-    weights = np.minimum(1, _size_limit(ids) / (n_others + 1))
+    weights = np.minimum(1, size_limit(np.bincount(ids)) / (n_others + 1))
     within = np.einsum("i,ij,ij->j", weights, deviations, deviations)
     within /= np.sum(weights * n_others / (n_others + 1))
     centers = means - deviations / n_others[:, None]
@@ -182,17 +182,13 @@ def _check_used_rows(
             raise error from None
 
 
-def _size_limit(ids: np.ndarray) -> int:
-    return max(MAX_SIZE_RATIO * int(np.median(np.bincount(ids))), MAX_SIZE_FLOOR)
-
-
 def _limit_identities(targets: Targets) -> Targets:
     """Keep a sample of each outsized identity's rows; its centre still rests on all."""
     rows, y, ids, n_others, within = targets
     shuffled = np.random.default_rng(0).permutation(len(ids))
     order = shuffled[ids[shuffled].argsort(kind="stable")]
     place = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
-    kept = np.sort(order[place < _size_limit(ids)])
+    kept = np.sort(order[place < size_limit(np.bincount(ids))])
     return Targets(rows[kept], y[kept], ids[kept], np.asarray(n_others)[kept], within)
 
 

@@ -269,3 +269,5 @@ def test_packed_bits_are_refused():
     codes = make_identities(200, 4, 128, noise=0.3, random_state=0).data > 0
     with pytest.raises(ValueError, match="unpackbits"):
         MDSProjector().fit(np.packbits(codes, axis=1))
+    with pytest.raises(ValueError, match="unpackbits"):
+        MDSProjector().fit(np.packbits(np.random.default_rng(0).permutation(codes), 1))

@@ -362,3 +362,9 @@ def test_dirty_rows_are_named(fault, with_teacher):
     inputs, teacher = (people.data, X) if with_teacher else (X, None)
     with pytest.raises(ValueError, match=fault):
         quick().fit(inputs, names, teacher=teacher)
+
+
+def test_packed_bits_are_refused():
+    people = make_identities(200, 4, 64, random_state=0)
+    with pytest.raises(ValueError, match="unpackbits"):
+        UncertaintyStudent().fit(np.packbits(people.data > 0, axis=1), people.target)
