@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from copy import copy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +9,10 @@ from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
 from sklearn_lld._utils.blocks import row_blocks
-from sklearn_lld.capacity._gaussian import matcher as gaussian
-from sklearn_lld.capacity._gaussian.calibration import calibrate
-from sklearn_lld.capacity._gaussian.estimator import GaussianCapacityEstimator
+from sklearn_lld.capacity._gaussian.estimator import (
+    GaussianCapacityEstimator,
+    split_calibration,
+)
 
 # A name, a function, or a fitted estimator.
 Metric: TypeAlias = str | Callable[[np.ndarray, np.ndarray], Any] | BaseEstimator
@@ -151,16 +151,12 @@ class Gaussian(Custom):
     """
 
     def __init__(self, probes: np.ndarray, mates: np.ndarray, metric: Any) -> None:
-        model = gaussian.Matcher(**metric._matcher)
-        has_noise = probes.ndim == 3 and model.variances is not None
-        self.calibration = model.calibrations[has_noise]
-        raw = copy(metric)
-        raw._matcher = model._replace(calibrations=(None, None))._asdict()
+        raw, self.calibrate = split_calibration(metric, has_variances=probes.ndim == 3)
         super().__init__(probes, mates, raw)
 
     def to_own_units(self, distances: np.ndarray) -> np.ndarray:
         ratios = super().to_own_units(np.atleast_1d(distances))
-        return calibrate(ratios, self.calibration).reshape(np.shape(distances))
+        return self.calibrate(ratios).reshape(np.shape(distances))
 
 
 NAMED = {"euclidean": Euclidean, "cosine": Cosine, "dot": Dot, "hamming": Hamming}

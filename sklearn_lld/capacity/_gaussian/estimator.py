@@ -1,5 +1,7 @@
 """The capacity estimator."""
 
+from collections.abc import Callable
+from copy import copy
 from numbers import Integral
 from typing import Any, Self
 
@@ -27,6 +29,7 @@ from sklearn_lld._utils.validation import (
     private_rng,
 )
 from sklearn_lld.capacity._gaussian.bound import log10_bound, warn_if_unsure
+from sklearn_lld.capacity._gaussian.calibration import calibrate
 from sklearn_lld.capacity._gaussian.jackknife import jackknife_margin, leave_groups_out
 from sklearn_lld.capacity._gaussian.matcher import Gallery, Matcher, Rows, most_likely
 from sklearn_lld.capacity._gaussian.model import COVARIANCE_TYPES, Sample, fit_model
@@ -397,6 +400,16 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             flat.reshape(rates.shape),
             self.population_fraction,
         )
+
+
+def split_calibration(
+    model: GaussianCapacityEstimator, has_variances: bool
+) -> tuple[GaussianCapacityEstimator, Callable[[np.ndarray], np.ndarray]]:
+    """A copy of a fitted model that gives raw log ratios, and their calibration."""
+    matcher, raw = Matcher(**model._matcher), copy(model)
+    raw._matcher = matcher._replace(calibrations=(None, None))._asdict()
+    parameters = matcher.calibrations[has_variances and matcher.variances is not None]
+    return raw, lambda ratios: calibrate(ratios, parameters)
 
 
 def _check_identities(X: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -177,8 +177,8 @@ def _check_enough_rows(rank: int, within_dof: int) -> None:
         raise ValueError(
             f"Too few rows to estimate an identity's spread in {rank} dimensions: that "
             f"takes {int(np.ceil(rank / MAX_LOAD))} rows beyond the first of each "
-            f"identity, and there are {within_dof}. Add rows, or reduce the dimension "
-            "first (with PCA, say)."
+            f"identity, and there are {within_dof}, counting an outsized identity for "
+            "less. Add rows, or reduce the dimension first (with PCA, say)."
         )
 
 

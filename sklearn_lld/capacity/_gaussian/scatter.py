@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_lld._utils.identities import add_by_identity, cache_blocks
+from sklearn_lld._utils.identities import add_by_identity, cache_blocks, size_limit
 
 
 class Scatter(NamedTuple):
@@ -15,6 +15,7 @@ class Scatter(NamedTuple):
     center: np.ndarray  # (d,), the mean of the means
     between: np.ndarray  # the covariance of the means
     within: np.ndarray  # the pooled covariance about the means
+    weights: np.ndarray  # (n_identities,), of each one's rows in `within`
 
     @property
     def between_dof(self) -> int:
@@ -22,7 +23,14 @@ class Scatter(NamedTuple):
 
     @property
     def within_dof(self) -> int:
-        return int(self.counts.sum()) - len(self.counts)
+        """The number of residuals of equal weight that would be as precise."""
+        squares = self.weights**2 @ (self.counts - 1)
+        return round(self.within_weight**2 / squares) if squares else 0
+
+    @property
+    def within_weight(self) -> float:
+        """What the weighted sum of squares is divided by."""
+        return float(self.weights @ (self.counts - 1))
 
     @property
     def noise_share(self) -> float:
@@ -44,7 +52,8 @@ def sum_of_squares(rows: np.ndarray, diagonal: bool) -> np.ndarray:
 def measure_scatter(X: np.ndarray, ids: np.ndarray, diagonal: bool) -> Scatter:
     """Measure rows X, (n, d), in one pass; `ids`, (n,), runs from 0 without gaps."""
     counts = np.bincount(ids)
-    order = np.argsort(ids)
+    weights = np.minimum(1, size_limit(counts) / counts)
+    order, roots = np.argsort(ids), np.sqrt(weights)[:, None]
     # Measuring from a row of X keeps an offset from eating the precision, and makes
     # a constant column exactly zero.
     origin = X[0].astype(np.float64)
@@ -53,19 +62,21 @@ def measure_scatter(X: np.ndarray, ids: np.ndarray, diagonal: bool) -> Scatter:
     for rows in cache_blocks(X):
         block = X[order[rows]].astype(np.float64, copy=False)
         block -= origin
-        within += sum_of_squares(block, diagonal)
         add_by_identity(means, block, ids[order[rows]])
+        block *= roots[ids[order[rows]]]
+        within += sum_of_squares(block, diagonal)
 
     means /= counts[:, None]
     center = means.mean(axis=0)
     between = np.zeros_like(within)
+    sizes = np.sqrt(weights * counts)[:, None]
     for rows in cache_blocks(means):
-        within -= sum_of_squares(means[rows] * np.sqrt(counts[rows, None]), diagonal)
+        within -= sum_of_squares(means[rows] * sizes[rows], diagonal)
         between += sum_of_squares(means[rows] - center, diagonal)
     means += origin
     between /= len(counts) - 1
-    within /= max(len(X) - len(counts), 1)
-    return Scatter(means, counts, center + origin, between, within)
+    within /= max(weights @ (counts - 1), 1)
+    return Scatter(means, counts, center + origin, between, within, weights)
 
 
 def remeasure_along(
@@ -79,6 +90,7 @@ def remeasure_along(
     within = np.zeros((basis.shape[1], basis.shape[1]))
     for rows in cache_blocks(X):
         block = (X[rows] - scatter.means[ids[rows]]) @ basis
+        block *= np.sqrt(scatter.weights[ids[rows], None])
         within += block.T @ block
     means = (scatter.means - scatter.center) @ basis
-    return means.T @ means / scatter.between_dof, within / max(scatter.within_dof, 1)
+    return means.T @ means / scatter.between_dof, within / max(scatter.within_weight, 1)

@@ -204,8 +204,10 @@ def _moments_without(
     shift = -means.sum(axis=0) / len(counts)
     moved = np.vstack([means, shift * np.sqrt(len(counts))])
     between = scatter.between * scatter.between_dof - sum_of_squares(moved, diagonal)
-    within = scatter.within * scatter.within_dof - sum_of_squares(residuals, diagonal)
-    within /= scatter.within_dof - np.sum(1 - 1 / scatter.counts[fold.ids])
+    weights, total = scatter.weights[fold.ids], scatter.within_weight
+    removed = sum_of_squares(residuals * np.sqrt(weights[:, None]), diagonal)
+    within = scatter.within * total - removed
+    within /= total - weights @ (1 - 1 / scatter.counts[fold.ids])
     between = between / (len(counts) - 1) - np.mean(1 / counts) * within
     return Moments(scatter.center + shift, within + MIN_NOISE * scatter.within, between)
 

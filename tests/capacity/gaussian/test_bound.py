@@ -338,3 +338,36 @@ def test_capacity_falls_as_far_falls_and_stops_at_one(people, rates):
     assert (np.diff(values) >= -1e-12).all()
     assert np.isfinite(values).all()
     assert values.min() >= 0
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag"])
+@pytest.mark.parametrize("spread", [0.1, 0.9])
+def test_an_outsized_identity_does_not_rule_the_fit(spread, covariance_type):
+    people = make_identities(300, 4, 16, noise=0.5, random_state=0)
+    giant = make_identities(1, 1200, 16, noise=spread, random_state=1).data
+    X, y = np.r_[people.data, giant], np.r_[people.target, [300] * 1200]
+    without, model = (
+        GaussianCapacityEstimator(covariance_type=covariance_type).fit(X[:n], y[:n])
+        for n in (1200, 2400)
+    )
+    assert model.log10_capacity_ == pytest.approx(without.log10_capacity_, abs=0.2)
+    new = make_identities(300, 4, 16, noise=0.5, random_state=2)
+    assert (
+        model.score(new.data, new.target) > without.score(new.data, new.target) - 0.01
+    )
+
+    # It counts as 16 rows.
+    shares = np.r_[[3] * 300, 1199 * 16 / 1200]
+    variances = [X[y == i].var(axis=0, ddof=1) for i in range(301)]
+    expected = np.average(variances, axis=0, weights=shares)
+    assert np.diag(model.within_covariance_) == pytest.approx(expected)
+
+
+def test_the_bound_is_unbiased_with_identities_of_very_different_sizes():
+    counts = np.r_[[2] * 150, [200] * 10]
+    errors = []
+    for seed in range(10):
+        people = make_identities(160, counts, 48, noise=0.5, random_state=seed)
+        model = GaussianCapacityEstimator().fit(people.data, people.target)
+        errors.append(model.log10_volume_ratio_ - 24 * np.log10(1.25 / 0.25))
+    assert abs(np.mean(errors)) < 0.15
