@@ -143,6 +143,7 @@ class GallerySize(int):
     """A number of identities, as :func:`max_gallery_size` gives it.
 
     It is an `int`, which prints as "at least ..." if that is all the sample can tell.
+    A format with a width or a type, such as ``f"{size:d}"``, gives the bare number.
 
     Attributes
     ----------
@@ -173,7 +174,9 @@ class GallerySize(int):
         return self
 
     def __format__(self, spec: str) -> str:
-        return "at least " * self.at_least + format(int(self), spec)
+        # A width or a type asks for a number, as in a table or a file name.
+        is_prose = self.at_least and spec in ("", ",", "_")
+        return "at least " * is_prose + format(int(self), spec)
 
     def __repr__(self) -> str:
         return format(self)

@@ -180,7 +180,7 @@ def _tolerated_variances(X: np.ndarray) -> np.ndarray:
     """The variance of each value, (n, d), against which it is judged wild."""
     if X.ndim == 3:
         return X[..., 1]
-    few = X[:: 1 + len(X) // N_PILOT].astype(np.float64)
+    few = X[np.random.default_rng(0).integers(len(X), size=N_PILOT)].astype(np.float64)
     return np.broadcast_to((WILD_FACTOR * median_abs_deviation(few)) ** 2, X.shape)
 
 
@@ -193,7 +193,8 @@ def _bits(rows: np.ndarray) -> np.ndarray:
     if (rows % 1).any() or not (0 <= low <= high <= 255 or -128 <= low <= high <= 127):
         raise ValueError(
             'metric="hamming" needs bits (booleans, 0 and 1, or -1 and 1) or bytes '
-            f"from np.packbits; X has other values, from {low:.3g} to {high:.3g}."
+            f"from np.packbits; X has other values, from {low:.3g} to {high:.3g}. "
+            "For longer words, pass X.view(np.uint8)."
         )
     return np.unpackbits(rows.astype(np.int16).astype(np.uint8), axis=1).view(bool)
 

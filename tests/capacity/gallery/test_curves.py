@@ -239,6 +239,16 @@ def test_past_what_was_checked_the_size_says_at_least():
     assert json.dumps([size, size + 1]) == "[10000, 10001]"
     few = max_gallery_size(people.data[:40], people.target[:40])
     assert str(few) == "at least 10"
+    for spec in ("d", ">8", "08d", ",d", ".1e"):
+        assert format(size, spec) == format(10_000, spec)
+
+
+@pytest.mark.parametrize("step", [5, 10])
+def test_missing_value_codes_at_regular_rows_are_named(step):
+    people = make_identities(300, 4, 16, random_state=0)
+    people.data[::step, 3] = -999
+    with pytest.raises(ValueError, match=f"all others in rows 0, {step}, "):
+        identification_curve(people.data, people.target, 100)
 
 
 def test_a_size_that_was_reached_prints_as_a_plain_number(sample):
