@@ -64,10 +64,10 @@ def fit_regressors(
     grid = make_grid(labels, y, first.target_type, counts)
     problems = [_problem(model, y, grid, counts) for model in models]
     start = _warm_start(first, problems[0].targets, X.shape[1])
-    points = point_labels(y, first.target_type)
     if first.solver == "iis":
         fits = iter([_fit_iis(X, problems[0], first.fit_intercept, start)])
     else:
+        points = point_labels(y, first.target_type) if uncertain else y
         fits = fit_path(X, points, observations, problems, first.fit_intercept, start)
     for model, fit in zip(models, fits, strict=True):
         if not fit.converged:

@@ -19,7 +19,7 @@ def fit_path(
     fit_intercept: bool,
     start: Fit | None = None,
 ) -> Iterator[Fit]:
-    """Solve problems that share a grid, in order; y holds one number a row."""
+    """Solve problems that share a grid, in order; y holds labels or distributions."""
     series: dict[bool, Series] = {}
     for problem in problems:
         # A given alpha is in the units of X, so the columns must stay as they are.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from sklearn_lld.distribution._linear.spectrum import (
     Spectrum,
@@ -33,7 +34,7 @@ class Scaled(NamedTuple):
 
 
 def choose_units(X: Any, y: np.ndarray, counts: np.ndarray, centre: bool) -> Scaled:
-    """Scale X as suits y, which holds one number a row."""
+    """Scale X as suits y, which holds labels or distributions."""
     weights = counts / counts.sum()
     std = np.sqrt(column_variances(X, weights, centre))
     varies = std > 0
@@ -50,7 +51,7 @@ def choose_units(X: Any, y: np.ndarray, counts: np.ndarray, centre: bool) -> Sca
         rows = np.unique(rows[np.linspace(0, len(rows) - 1, limit).astype(int)])
     part = counts[rows] / counts[rows].sum()
     given, standard = (_scale(X[rows], units, part, centre) for units in candidates)
-    targets, n = _rank_targets(y[rows], part), min(counts.sum(), limit)
+    targets, n = _targets(y[rows], part), min(counts.sum(), limit)
     gain = _evidence(given, targets, part, n) - _evidence(standard, targets, part, n)
     # The further the spreads differ, the likelier they are to be units.
     best = given if gain > 2 * np.log(ratio / 20) else standard
@@ -63,8 +64,15 @@ def _scale(X: Any, units: np.ndarray, weights: np.ndarray, centre: bool) -> Scal
     return Scaled(units, X, principal_axes(X, weights, centre))
 
 
-def _rank_targets(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Where each label lies among the others, and how far out; centred, (n, 2)."""
+def _targets(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A few centred columns that sum y up.
+
+    For labels: where each lies among the others, and how far out.
+    """
+    if y.ndim == 2:
+        centred = y - weights @ y
+        axes = randomized_svd(centred * np.sqrt(weights)[:, None], 4, random_state=0)[2]
+        return centred @ axes.T / (np.sqrt(weights @ centred**2).max() or 1)
     index = np.unique(y, return_inverse=True)[1]
     shares = np.bincount(index, weights)
     targets = np.cos(np.pi * np.outer((shares.cumsum() - shares / 2)[index], [1, 2]))

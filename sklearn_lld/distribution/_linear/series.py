@@ -57,7 +57,7 @@ class Fit(NamedTuple):
 
 
 class Series:
-    """X, ready for the solver; with y, one number a row, its units are chosen too."""
+    """X, ready for the solver; with y, its units are chosen too."""
 
     def __init__(
         self, X: Any, y: np.ndarray | None, observations: Observations, centre: bool
@@ -128,8 +128,10 @@ class Series:
         objective, solution = self._minimise(problem, start)
         (n_modes, n_columns), found = objective.shape, solution.penalty.smoothness
         usual = usual_smoothness(len(targets.grid.labels))
-        wide = 2 * n_columns > targets.counts.sum()
-        doubtful = found < (10 if wide else 0.1) * usual and n_modes > N_SMOOTH_MODES
+        rows_per_column = targets.counts.sum() / n_columns
+        # With a hundred rows a column, shrinkage hardly matters either way.
+        least = 10 if rows_per_column < 2 else 0.1 if rows_per_column < 100 else 0
+        doubtful = found < least * usual and n_modes > N_SMOOTH_MODES
         if doubtful and targets.ordered and request.smoothness is None:
             stiffer = request._replace(
                 smoothness=usual * (1 if found < usual / 10 else 1e4)

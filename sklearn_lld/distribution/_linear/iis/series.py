@@ -10,8 +10,11 @@ from scipy.special import factorial
 
 from sklearn_lld.distribution._linear.softmax import product
 
-# Of the largest exponent; rounding over a hundred steps is of this size.
-TOLERANCE = 1e-9
+# Of the largest exponent: far below what any prediction shows.
+TOLERANCE = 1e-8
+# Terms below this size lose less than the tolerance to single precision, which saves a
+# quarter of the time.
+SMALL_TERM = 0.1
 # Reaches roots of about 3, beyond which Newton's method on the series is unsafe.
 MAX_DEGREE = 26
 
@@ -36,6 +39,7 @@ class SeriesSolver:
         self._g = g
         # Even terms are products with X, and odd ones with its magnitudes.
         self._parts = X, abs(X)
+        self._single = tuple(part.astype(np.float32) for part in self._parts)
 
     def roots(
         self, mass: np.ndarray, observed: np.ndarray
@@ -68,19 +72,21 @@ class SeriesSolver:
         delta[order], solved[order] = _newton(
             (linear * within)[order], coefficients, REACH[degrees, None]
         )
-        return delta, solved & within
+        # A slope near the end of single precision may have lost its higher terms.
+        return delta, solved & within & (slope > 1e-25)
 
     def _higher_terms(
         self, scaled: np.ndarray, slope: np.ndarray, degrees: np.ndarray
     ) -> list[np.ndarray]:
         """c₃, c₄, ..., each for the labels whose degree is at least as high."""
-        terms = []
+        terms, parts, bound = [], self._parts, REACH[degrees[0]] ** 2 / 2
         for degree in range(3, degrees[0] + 1):
-            scaled = scaled[: np.count_nonzero(degrees >= degree)]
-            scaled *= self._g / degree
-            terms.append(
-                product(scaled, self._parts[degree % 2]) / slope[: len(scaled)]
-            )
+            bound *= REACH[degrees[0]] / degree
+            parts = self._single if bound < SMALL_TERM else parts
+            n_labels = np.count_nonzero(degrees >= degree)
+            scaled = scaled[:n_labels].astype(parts[0].dtype, copy=False)
+            scaled *= (self._g / degree).astype(scaled.dtype)
+            terms.append(product(scaled, parts[degree % 2]) / slope[:n_labels])
         return terms
 
 
