@@ -57,6 +57,7 @@ def pyldl():
 def against_scipy(name, X, y):
     """Time both solvers to within 1e-4 of the optimum of one objective."""
     tuned = IISLLDRegressor().fit(X, y)
+    X = X / tuned.feature_scale_
     alpha, smoothness = tuned.alpha_, tuned.smoothness_
     P = LabelDistributionTransformer().fit_transform(y).T.copy()
     # Scaled so that the intercept takes the same penalty as the other weights.

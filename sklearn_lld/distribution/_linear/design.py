@@ -37,26 +37,27 @@ class Design:
     ----------
     variances : ndarray of shape (1 + n_axes,)
         The mean square of each column.
+    units : ndarray of shape (n_features,)
     scale : float
-        What X was divided by.
+        X was divided by both.
     dtype : type
         The precision of products with Z.
     """
 
     def __init__(self, X: Any, spectrum: Spectrum, fit_intercept: bool) -> None:
-        self._mean, variances, self._axes, scores = spectrum
+        self._mean, self.units, variances, self._axes, scores = spectrum
         self.scale = float(np.sqrt(variances.sum())) or 1.0
         self._constant = np.sqrt(INTERCEPT_VARIANCE) * fit_intercept
         self.variances = np.r_[self._constant**2, variances / self.scale**2]
 
         if scores is None and X.shape[0] * X.shape[1] <= MAX_STORED:
             dense = X.toarray() if sparse.issparse(X) else X
-            scores = (dense - self._mean) @ self._axes
+            scores = (dense - self._mean) / self.units @ self._axes
         self._streamed = scores is None
         if scores is None:
             # Streamed rows are not centred, so a large mean would use up the digits.
-            central = np.linalg.norm(self._mean) < 10 * self.scale
-            single = central and 1e-10 < self.scale < 1e10
+            central = np.linalg.norm(self._mean / self.units) < 10 * self.scale
+            single = central and np.abs(np.log10(self.scale * self.units)).max() < 10
             self.dtype: Any = np.float32 if single else np.float64
             self._matrix = self._exact_matrix = X
         else:
@@ -105,7 +106,8 @@ class Design:
             X = self._matrix[rows].astype(self.dtype, copy=False)
             values = visit(rows, product(coef, X.T) + intercept[:, None])
             sums, total = sums + product(values, X), total + values.sum(axis=1)
-        along = self._axes.T @ (sums - np.outer(total, self._mean)).T / self.scale
+        centred = (sums - np.outer(total, self._mean)) / self.units
+        along = self._axes.T @ centred.T / self.scale
         return np.column_stack([total * self._constant, along.T]).astype(self.dtype)
 
     def project(
@@ -117,10 +119,11 @@ class Design:
 
     def to_features(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn weights on Z into coefficients on X and intercepts."""
-        coef = (self._axes @ theta[:, 1:].T).T / self.scale
+        coef = (self._axes @ theta[:, 1:].T).T / (self.scale * self.units)
         return coef, theta[:, 0] * self._constant - coef @ self._mean
 
     def from_features(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         """Turn coefficients on X and intercepts into weights on Z."""
         offset = (intercept + coef @ self._mean) / (self._constant or np.inf)
-        return np.column_stack([offset, (self._axes.T @ coef.T).T * self.scale])
+        along = self._axes.T @ (coef * self.units).T
+        return np.column_stack([offset, along.T * self.scale])

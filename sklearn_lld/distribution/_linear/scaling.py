@@ -4,10 +4,9 @@ Principal components and embeddings are best left as they are, and a table of un
 units is best standardised. The evidence of a ridge regression says which this is.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from sklearn_lld.distribution._linear.spectrum import (
@@ -25,21 +24,13 @@ MAX_RATIO = 1e4
 MAX_ROWS, MAX_WIDE_ROWS = 5000, 1000
 
 
-class Scaled(NamedTuple):
-    """What each column was divided by, the result, and its principal axes."""
-
-    units: np.ndarray
-    X: Any
-    spectrum: Spectrum
-
-
-def choose_units(X: Any, y: np.ndarray, counts: np.ndarray, centre: bool) -> Scaled:
-    """Scale X as suits y, which holds labels or distributions."""
+def choose_units(X: Any, y: np.ndarray, counts: np.ndarray, centre: bool) -> Spectrum:
+    """The spectrum of X in the units that suit y, labels or distributions."""
     weights = counts / counts.sum()
     std = np.sqrt(column_variances(X, weights, centre))
     varies = std > 0
     if not varies.any() or (ratio := std.max() / std[varies].min()) < ALIKE:
-        return _scale(X, np.ones(len(std)), weights, centre)
+        return principal_axes(X, weights, centre)
     candidates = (
         np.maximum(std / (MAX_RATIO * np.median(std[varies])), 1),
         np.where(varies, std, 1),
@@ -50,18 +41,13 @@ def choose_units(X: Any, y: np.ndarray, counts: np.ndarray, centre: bool) -> Sca
         rows = np.flatnonzero(counts)
         rows = np.unique(rows[np.linspace(0, len(rows) - 1, limit).astype(int)])
     part = counts[rows] / counts[rows].sum()
-    given, standard = (_scale(X[rows], units, part, centre) for units in candidates)
-    targets, n = _targets(y[rows], part), min(counts.sum(), limit)
-    gain = _evidence(given, targets, part, n) - _evidence(standard, targets, part, n)
+    some, targets, n = X[rows], _targets(y[rows], part), min(counts.sum(), limit)
+    spectra = [principal_axes(some, part, centre, units) for units in candidates]
+    products, totals = some.T @ (targets * part[:, None]), part @ targets**2
+    given, standard = (_evidence(own, products, totals, n) for own in spectra)
     # The further the spreads differ, the likelier they are to be units.
-    best = given if gain > 2 * np.log(ratio / 20) else standard
-    return _scale(X, best.units, weights, centre) if sampled else best
-
-
-def _scale(X: Any, units: np.ndarray, weights: np.ndarray, centre: bool) -> Scaled:
-    if (units != 1).any():
-        X = X.multiply(1 / units).tocsr() if sparse.issparse(X) else X / units
-    return Scaled(units, X, principal_axes(X, weights, centre))
+    best = spectra[0] if given - standard > 2 * np.log(ratio / 20) else spectra[1]
+    return principal_axes(X, weights, centre, best.units) if sampled else best
 
 
 def _targets(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -80,12 +66,15 @@ def _targets(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _evidence(
-    scaled: Scaled, targets: np.ndarray, weights: np.ndarray, n: float
+    spectrum: Spectrum, products: np.ndarray, totals: np.ndarray, n: float
 ) -> float:
-    """The log marginal likelihood of the targets, each at its best penalty."""
-    _, variances, axes, _ = scaled.spectrum
-    along = axes.T @ (scaled.X.T @ (targets * weights[:, None]))
-    explained, totals = along**2 / (variances[:, None] + 1e-300), weights @ targets**2
+    """The log marginal likelihood of the targets, each at its best penalty.
+
+    `products` holds their covariances with X, and `totals` their variances.
+    """
+    _, units, variances, axes, _ = spectrum
+    along = axes.T @ (products / units[:, None])
+    explained = along**2 / (variances[:, None] + 1e-300)
     odds = variances / variances.max(initial=1e-300) * np.logspace(-3, 12, 46)[:, None]
     # The floor keeps a target that is constant, or fitted exactly, from having a say.
     left = np.maximum(totals - odds / (1 + odds) @ explained, 1e-6)

@@ -73,7 +73,8 @@ class Series:
         if y is None:
             spectrum = principal_axes(X, counts / counts.sum(), centre)
         else:
-            self._units[self._used], X, spectrum = choose_units(X, y, counts, centre)
+            spectrum = choose_units(X, y, counts, centre)
+        self._units[self._used] = spectrum.units
         self._X, self._design = X, Design(X, spectrum, centre)
         # Each smoothness axis has its own basis, and so its own solutions.
         self._modes: dict[str, Modes] = {}
@@ -84,12 +85,12 @@ class Series:
         targets, request, axis, _ = problem
         if axis not in self._modes:
             self._modes[axis] = _modes(problem)
-        unit, units = self._design.scale**2, self._units[self._used]
+        unit = self._design.scale**2
         unitless = request._replace(alpha=request.alpha and request.alpha / unit)
         objective, solution = self._solve(problem._replace(request=unitless), start)
         coef, intercept = objective.to_features(solution.stages[-1])
         return Fit(
-            coef / units,
+            coef,
             intercept,
             solution.penalty.alpha * unit if request.alpha is None else request.alpha,
             solution.penalty.smoothness,
@@ -147,7 +148,7 @@ class Series:
         targets, request, axis, steps = problem
         objective = Objective(self._design, targets, self._modes[axis])
         if start:
-            coef = start.coef[:, self._used] * self._units[self._used]
+            coef = start.coef[:, self._used]
             theta = objective.from_features(coef, start.intercept)
             penalty = Penalty(start.alpha / self._design.scale**2, start.smoothness)
             self._latest[axis] = resume(objective, theta, penalty)

@@ -20,31 +20,37 @@ class Spectrum(NamedTuple):
     ----------
     mean : ndarray of shape (n_features,)
         Zero if the features are not centred.
+    units : ndarray of shape (n_features,)
+        What each feature is divided by, once centred.
     variances : ndarray of shape (n_axes,)
     axes : ndarray or LinearOperator of shape (n_features, n_axes)
     scores : ndarray of shape (n_samples, n_axes) or None
-        `(X - mean) @ axes`, where finding the axes gave it for free.
+        `(X - mean) / units @ axes`, where finding the axes gave it for free.
     """
 
     mean: np.ndarray
+    units: np.ndarray
     variances: np.ndarray
     axes: Any
     scores: np.ndarray | None = None
 
 
-def principal_axes(X: Any, weights: np.ndarray, centre: bool) -> Spectrum:
-    """Decompose the covariance of X under row weights that sum to 1."""
+def principal_axes(
+    X: Any, weights: np.ndarray, centre: bool, units: np.ndarray | None = None
+) -> Spectrum:
+    """Decompose the covariance of X / units under row weights that sum to 1."""
     shift = np.zeros(X.shape[1])
+    units = np.ones(X.shape[1]) if units is None else units
     if centre and sparse.issparse(X):
         X, shift = _shift_full_columns(X)
     mean = _mean(X, weights) if centre else shift
     if min(X.shape) > MAX_EXACT:
-        spectrum = _leading_axes(X, weights, mean)
+        found = _leading_axes(X, weights, mean, units)
     elif X.shape[0] < X.shape[1]:
-        spectrum = _axes_from_gram(X, weights, mean, centre)
+        found = _axes_from_gram(X, weights, mean, units, centre)
     else:
-        spectrum = _axes_from_covariance(X, weights, mean)
-    return spectrum._replace(mean=mean + shift)
+        found = _axes_from_covariance(X, weights, mean, units)
+    return Spectrum(mean + shift, units, *found)
 
 
 def column_variances(X: Any, weights: np.ndarray, centre: bool = True) -> np.ndarray:
@@ -88,7 +94,9 @@ def _eigenpairs(matrix: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarra
     return values[keep], vectors[:, keep]
 
 
-def _axes_from_covariance(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
+def _axes_from_covariance(
+    X: Any, weights: np.ndarray, mean: np.ndarray, units: np.ndarray
+) -> tuple:
     root = np.sqrt(weights)[:, None]
     if sparse.issparse(X):
         scaled = X.multiply(root).tocsr()
@@ -99,33 +107,37 @@ def _axes_from_covariance(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spec
             scaled = X[rows] - mean
             scaled *= root[rows]
             covariance += scaled.T @ scaled
-    return Spectrum(mean, *_eigenpairs(covariance, _rounding_variance(X, mean)))
+    noise = _rounding_variance(X, mean / units)
+    return _eigenpairs(covariance / units / units[:, None], noise)
 
 
 def _axes_from_gram(
-    X: Any, weights: np.ndarray, mean: np.ndarray, centre: bool
-) -> Spectrum:
+    X: Any, weights: np.ndarray, mean: np.ndarray, units: np.ndarray, centre: bool
+) -> tuple:
     """With fewer rows than columns, each axis is a combination of the rows."""
     if sparse.issparse(X):
-        X = X.astype(np.float64, copy=False)
-        overlap = X @ mean
-        gram = (X @ X.T).toarray() - overlap - overlap[:, None] + mean @ mean
+        Z, middle = X.multiply(1 / units).tocsr(), mean / units
+        overlap = Z @ middle
+        gram = (Z @ Z.T).toarray() - overlap - overlap[:, None] + middle @ middle
     else:
         gram = np.zeros((len(X), len(X)))
         for columns in row_blocks(*X.T.shape):
-            centred = X[:, columns] - mean[columns]
+            centred = (X[:, columns] - mean[columns]) / units[columns]
             gram += centred @ centred.T
     root = np.sqrt(weights)[:, None]
-    variances, vectors = _eigenpairs(gram * root * root.T, _rounding_variance(X, mean))
+    noise = _rounding_variance(X, mean / units)
+    variances, vectors = _eigenpairs(gram * root * root.T, noise)
     mixture = root * vectors / np.sqrt(variances)
     if centre:
         # Coefficients that sum to zero cancel the mean, so X can stay as it is.
         mixture -= np.outer(weights, mixture.sum(axis=0))
-    axes = aslinearoperator(X.T) @ aslinearoperator(mixture)
-    return Spectrum(mean, variances, axes, gram @ mixture)
+    rows = aslinearoperator(sparse.diags_array(1 / units)) @ aslinearoperator(X.T)
+    return variances, rows @ aslinearoperator(mixture), gram @ mixture
 
 
-def _leading_axes(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
+def _leading_axes(
+    X: Any, weights: np.ndarray, mean: np.ndarray, units: np.ndarray
+) -> tuple:
     """The strongest axes, then one for each column less its part along them.
 
     Only the first kind are truly uncorrelated. That affects the speed of a fit and its
@@ -136,11 +148,12 @@ def _leading_axes(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
     blocks = [slice(None)] if is_sparse else list(row_blocks(*X.shape))
 
     def covariance_times(vectors: np.ndarray) -> np.ndarray:
+        vectors = vectors / units[:, None]
         product, offset = np.zeros_like(vectors), mean @ vectors
         for rows in blocks:
             scores = (X[rows] @ vectors - offset) * weights[rows, None]
             product += X[rows].T @ scores - np.outer(mean, scores.sum(axis=0))
-        return product
+        return product / units[:, None]
 
     # Few enough that using them costs less than a product with X.
     n_entries = X.count_nonzero() if is_sparse else np.count_nonzero(X)
@@ -149,11 +162,12 @@ def _leading_axes(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
     # randomized_svd would need X weighted and centred, and so copied or made dense.
     for _ in range(3):
         leading = np.linalg.qr(covariance_times(leading))[0]
-    noise = _rounding_variance(X, mean)
+    noise = _rounding_variance(X, mean / units)
     variances, rotation = _eigenpairs(leading.T @ covariance_times(leading), noise)
     leading, rank = leading @ rotation, len(variances)
 
-    remainder = column_variances(X, weights, bool(mean.any())) - leading**2 @ variances
+    columns = column_variances(X, weights, bool(mean.any())) / units**2
+    remainder = columns - leading**2 @ variances
     remainder[remainder <= noise / n_samples] = 0
 
     def to_features(along: np.ndarray) -> np.ndarray:
@@ -171,4 +185,4 @@ def _leading_axes(X: Any, weights: np.ndarray, mean: np.ndarray) -> Spectrum:
         rmatmat=to_axes,
         dtype=np.float64,
     )
-    return Spectrum(mean, np.concatenate([variances, remainder]), axes)
+    return np.concatenate([variances, remainder]), axes

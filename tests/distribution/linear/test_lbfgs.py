@@ -156,6 +156,24 @@ def test_gradient_and_moments_match_their_definitions():
         assert_allclose(moment, modes.vectors.T @ mean @ modes.vectors, atol=1e-10)
 
 
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(60, 6), (30, 40)])
+def test_units_act_as_a_scaled_copy_does(shape, container):
+    rng = np.random.default_rng(0)
+    X, units = rng.standard_normal(shape) + 1, 10 ** rng.uniform(-4, 4, shape[1])
+    weights, values = np.full(len(X), 1 / len(X)), rng.standard_normal((2, len(X)))
+
+    def step(X, units):
+        spectrum = _spectrum.principal_axes(container(X), weights, True, units)
+        design = _design.Design(container(X), spectrum, True).in_double_precision()
+        return design.to_features(design.project(values.__getitem__, [slice(None)]))
+
+    (coef, intercept), expected = step(X * units, units), step(X, None)
+    assert_allclose(coef * units, expected[0], atol=1e-7)
+    assert_allclose(intercept, expected[1], atol=1e-7)
+
+
 def test_history_is_bfgs_on_the_latest_steps_after_a_change_of_penalty():
     rng = np.random.default_rng(0)
     root = rng.standard_normal((12, 12))
@@ -212,7 +230,8 @@ def peak_bytes_of_fit(X, y):
 
 def test_a_long_memmap_is_not_copied(tmp_path):
     rng = np.random.default_rng(0)
-    np.save(tmp_path / "X.npy", rng.standard_normal((150_000, 128), np.float32))
+    units = np.r_[1, np.geomspace(1, 1e6, 127)].astype(np.float32)
+    np.save(tmp_path / "X.npy", rng.standard_normal((150_000, 128), np.float32) * units)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     y = np.clip(np.round(35 + 8 * X[:, 0] + 8 * rng.standard_normal(len(X))), 0, 69)
     assert peak_bytes_of_fit(X, y) < X.nbytes / 2
