@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import check_scalar
 
+from sklearn_lld._utils.threads import one_blas_thread
 from sklearn_lld._utils.validation import check_real
 from sklearn_lld.capacity._gallery.newcomers import N_NEAREST, Newcomers
 from sklearn_lld.capacity._gallery.sample import Sample
@@ -145,6 +146,7 @@ class Experiment:
         return _normalize(self.weights.take(self.trials.pair, axis=1) * (1 + neighbors))
 
     @cached_property
+    @one_blas_thread()
     def _newcomers(self) -> Newcomers:
         if self.n_identities < MIN_IDENTITIES:
             rate = "" if self.fpir is None else f" at fpir={self.fpir}"

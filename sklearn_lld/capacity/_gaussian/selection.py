@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
+from sklearn_lld._utils.threads import one_blas_thread
 from sklearn_lld.capacity._gaussian.calibration import (
     calibrate,
     fit_calibration,
@@ -51,6 +52,7 @@ class Fold(NamedTuple):
     ids: np.ndarray  # The identity of each row.
 
 
+@one_blas_thread()
 def select_matcher(sample: Sample, model: Model, covariance_type: str) -> Matcher:
     """The calibrated matcher for `sample`, to which `model` was fitted."""
     average = np.diag(model.within).copy()

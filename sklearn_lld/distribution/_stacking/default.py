@@ -6,6 +6,7 @@ import numpy as np
 
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.folds import Splits
+from sklearn_lld._utils.threads import one_blas_thread
 from sklearn_lld.distribution._stacking.blend import learn_blend, locate, make_features
 from sklearn_lld.distribution._stacking.columns import (
     Column,
@@ -30,6 +31,7 @@ from sklearn_lld.distribution._stacking.learners.ridge import fit_ridge
 MAX_PASSED = 24
 
 
+@one_blas_thread()
 def fit_default(
     columns: list[Column],
     scores: np.ndarray,

@@ -1,0 +1,28 @@
+"""Keep NumPy's and SciPy's thread pools from fighting over the cores."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+
+from threadpoolctl import ThreadpoolController
+
+_controller = cache(ThreadpoolController)
+_lock = Lock()
+_limits: list = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For many small steps that alternate between the two libraries.
+
+    Each has a BLAS of its own, whose idle threads spin and slow the other's tenfold.
+    """
+    with _lock:
+        _limits.append(_controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        # The limit is the process's, so whichever thread ends last restores the first.
+        with _lock:
+            _limits.pop().restore_original_limits()
