@@ -19,7 +19,7 @@ test: .venv/installed
 
 docs: .venv/installed
 	rm -rf docs/_build docs/auto_examples docs/generated
-	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build
+	$(ONE_THREAD) $(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build
 
 # The old releases go in a folder that shadows the development ones.
 test-oldest: .venv/installed

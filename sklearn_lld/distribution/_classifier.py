@@ -253,6 +253,27 @@ class OrdinalLLDClassifier(
         """
         return self._name(super().predict_quantiles(X, quantiles))
 
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the share of rows whose category is predicted exactly.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            Rows like those in `fit`.
+        y : array-like of shape (n_samples,)
+            True categories.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        float
+            The accuracy.
+        """
+        return super().score(X, y, sample_weight)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.regressor_tags = None
