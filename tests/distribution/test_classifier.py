@@ -185,7 +185,11 @@ def test_a_raw_table_with_progress_and_saving(capsys):
         ({"levels": set(LEVELS)}, Y, "must be a list"),
         ({"decision": "max"}, Y, "decision"),
         ({"estimator": Ridge()}, Y, "predict_distribution"),
-        ({}, pd.Categorical(Y, LEVELS[:3], ordered=True), "missing"),
+        (
+            {},
+            pd.Categorical(Y, LEVELS, ordered=True).set_categories(LEVELS[:3]),
+            "missing",
+        ),
         ({}, X[:, 0], "continuous"),
     ],
 )

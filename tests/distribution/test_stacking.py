@@ -148,7 +148,9 @@ def test_a_row_that_is_half_of_the_table_is_learnt():
 
 
 FORMS = {
-    "polars": lambda X: pl.DataFrame(X.to_dict("list")),
+    "polars": lambda X: pl.DataFrame(
+        X.astype(object).where(X.notna(), None).to_dict("list")
+    ),
     "polars categorical": lambda X: FORMS["polars"](X).cast({"town": pl.Categorical}),
     "categorical": lambda X: X.astype({"town": "category"}),
     "nullable": lambda X: X.convert_dtypes(),
