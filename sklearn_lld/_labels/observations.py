@@ -77,6 +77,7 @@ def count_observations(sample: Sample) -> Observations:
         # If a sizeable table of x by y has holes, its light entries are single draws.
         if MAX_TABLE_ROWS < len(pairs) < 0.9 * len(distinct) * len(frequencies):
             n = min(n, 1 / np.quantile(pairs, 0.05))
+        # Otherwise the weights overstate a table whose entries are mostly single draws.
         if 1.5 * n > stated or n > 2 * len(pairs):
             return Observations(
                 weights * n, np.full(len(ids), 1 / n), np.arange(len(ids))

@@ -17,7 +17,7 @@ from sklearn_lld._labels.decisions import check_decision
 from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.imputation import impute, uncertain_grid, uncertain_targets
 from sklearn_lld._labels.kernels import choose_kernel
-from sklearn_lld._labels.observations import Sample, count_observations
+from sklearn_lld._labels.observations import Observations, Sample, count_observations
 from sklearn_lld._labels.placement import resolve_grid
 from sklearn_lld._labels.targets import Targets
 from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
@@ -88,17 +88,7 @@ def fit_regressors(
         model.rater_bias_, model.rater_std_ = (None, None) if errors is None else errors
         calibration = Calibration(None, 1 - grid.n_beyond / (counts.sum() + 1))
         if calibrate and model.scalar_target_ and fit.held_out:
-            rows = some_rows(counts)
-            held_out = fit.held_out(rows)
-            # However heavy, one observation shows only one error.
-            heaviness = observations.shares[rows] * counts.sum()
-            say = counts[rows] / np.maximum(heaviness / 5, 1)
-            truth = (
-                impute(y[rows], first.target_type, grid, held_out)
-                if uncertain
-                else y[rows]
-            )
-            calibration = calibration.stretched(held_out, grid.cells, truth, say)
+            calibration = _widen(calibration, fit, y, first.target_type, observations)
         model.interval_tails_, model.max_coverage_ = calibration
         yield model
 
@@ -112,6 +102,24 @@ def make_grid(
     return (
         resolve_grid(labels, y, counts) if y.ndim == 1 else Grid.of(np.asarray(labels))
     )
+
+
+def _widen(
+    calibration: Calibration,
+    fit: Fit,
+    y: np.ndarray,
+    target_type: str,
+    observations: Observations,
+) -> Calibration:
+    """Calibrate the intervals on leave-one-out distributions."""
+    counts, grid = observations.counts, fit.targets.grid
+    rows = some_rows(counts)
+    held_out, truth = fit.held_out(rows), y[rows]
+    if target_type in UNCERTAIN_TYPES:
+        truth = impute(truth, target_type, grid, held_out)
+    # However heavy, an observation shows only one error; it may count as five rows.
+    excess = np.maximum(observations.shares[rows] * counts.sum() / 5, 1)
+    return calibration.stretched(held_out, grid.cells, truth, counts[rows] / excess)
 
 
 def _penalty(value: float | str, name: str) -> float | None:

@@ -54,10 +54,10 @@ def fit_trees(
         drawn = np.argsort(rng.exponential(size=len(bins)) / chances)[:N_COLUMNS]
         rows = rng.choice(n_grown, n_searched, replace=False, shuffle=False)
         start = int(rng.integers(MERGED))
-        pull = _pull(trial[:n_grown], counts[:n_grown])
+        gradient = _negative_gradient(trial[:n_grown], counts[:n_grown])
         coarse = (bins[drawn] + start) // MERGED
         column, last, gain, leaves = _grow(
-            coarse, rows, (pull + 1j * counts[:n_grown]), depth
+            coarse, rows, (gradient + 1j * counts[:n_grown]), depth
         )
         won[drawn] += np.bincount(column, gain, len(drawn)) / (gain.sum() + 1e-30)
         tries[drawn] += 1
@@ -65,9 +65,12 @@ def fit_trees(
         thresholds[tree] = (last + 1) * MERGED - 1 - start
 
         trial -= (
-            rate * _leaf_values(leaves[:n_grown], pull, counts[:n_grown], depth)[leaves]
+            rate
+            * _leaf_values(leaves[:n_grown], gradient, counts[:n_grown], depth)[leaves]
         )
-        values[tree] = rate * _leaf_values(leaves, _pull(errors, counts), counts, depth)
+        values[tree] = rate * _leaf_values(
+            leaves, _negative_gradient(errors, counts), counts, depth
+        )
         errors -= values[tree][leaves]
         if (loss := np.abs(trial[n_grown:]) @ counts[n_grown:]) < least:
             n_best, least = tree + 1, loss
@@ -97,17 +100,17 @@ def predict_trees(model: dict, bins: np.ndarray) -> np.ndarray:
     return total
 
 
-def _pull(errors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _negative_gradient(errors: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The weighted gradient of Huber's loss."""
     limit = MAX_ERROR * (np.abs(errors) @ counts) / counts.sum()
     return np.minimum(np.maximum(errors, -limit), limit) * counts
 
 
 def _leaf_values(
-    leaves: np.ndarray, pull: np.ndarray, counts: np.ndarray, depth: int
+    leaves: np.ndarray, gradient: np.ndarray, counts: np.ndarray, depth: int
 ) -> np.ndarray:
     sizes = np.bincount(leaves, counts, 2**depth) + LEAF_PRIOR
-    return np.bincount(leaves, pull, 2**depth) / sizes
+    return np.bincount(leaves, gradient, 2**depth) / sizes
 
 
 def _grow(
