@@ -62,19 +62,13 @@ def encode_distinct(
 
     A value beyond the grid counts as the label at that end.
     """
-    labels, places = grid.labels, np.arange(len(grid.labels))
+    labels = grid.labels
     values, index = np.unique(y.clip(labels[0], labels[-1]), return_inverse=True)
     own = grid.locate(values)
     if kernel.width == 0:
-        return (own[:, None] == places).astype(float), index
+        return (own[:, None] == np.arange(len(labels))).astype(float), index
     if kernel.in_steps:
-        if np.array_equal(
-            *grid.cells.T
-        ):  # On a scale, a hole counts for several steps.
-            steps = np.diff(labels)
-            places = np.r_[
-                0, np.maximum(steps / np.quantile(steps, 0.25), 1).clip(max=99).cumsum()
-            ]
+        places = _step_places(grid)
         distance = places - np.interp(values, labels, places)[:, None]
     else:
         distance = labels - values[:, None]
@@ -92,3 +86,12 @@ def encode_distinct(
     mass[unreached, own[unreached]] = 1
     mass /= mass.sum(axis=1, keepdims=True)
     return mass, index
+
+
+def _step_places(grid: Grid) -> np.ndarray:
+    """Each label's place in steps; on a scale, a hole counts for several."""
+    if not np.array_equal(*grid.cells.T):
+        return np.arange(len(grid.labels))
+    gaps = np.diff(grid.labels)
+    # No default spread crosses 99 steps, and more would cost the sum its precision.
+    return np.r_[0, np.clip(gaps / np.quantile(gaps, 0.25), 1, 99).cumsum()]

@@ -9,8 +9,10 @@ from sklearn.pipeline import Pipeline
 
 from sklearn_lld.capacity import GaussianCapacityEstimator
 from sklearn_lld.plotting._axes import add_band, add_to_legend, get_axes
+from sklearn_lld.plotting._docs import fill_docs
 
 
+@fill_docs
 class CapacityDisplay:
     """Plot of the capacity bound against the false accept rate.
 
@@ -24,8 +26,7 @@ class CapacityDisplay:
         Base-10 logarithm of the bound at each.
     interval : ndarray of shape (n_rates, 2), default=None
         Lower and upper end of a band, in log10.
-    name : str, default=None
-        Name of the curve in the legend.
+    $name
 
     Attributes
     ----------
@@ -33,10 +34,7 @@ class CapacityDisplay:
         The curve.
     band_ : matplotlib PolyCollection or None
         The band.
-    ax_ : matplotlib Axes
-        The axes of the plot.
-    figure_ : matplotlib Figure
-        Their figure.
+    $axes
 
     Examples
     --------
@@ -84,17 +82,11 @@ class CapacityDisplay:
             Rates to plot. None means 1e-6 to 0.1.
         coverage : float, default=0.9
             Coverage of the band.
-        name : str, default=None
-            Name of the curve in the legend.
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
-        **line_kwargs : dict
-            Passed to Matplotlib's `plot`.
+        $name
+        $ax
+        $line_kwargs
 
-        Returns
-        -------
-        display : CapacityDisplay
-            The display, plotted.
+        $returns_display
         """
         while isinstance(estimator, Pipeline):
             estimator = estimator[-1]
@@ -120,17 +112,12 @@ class CapacityDisplay:
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
+        $ax
         name : str, default=None
             Name in the legend, in place of the display's own.
-        **line_kwargs : dict
-            Passed to Matplotlib's `plot`.
+        $line_kwargs
 
-        Returns
-        -------
-        self : CapacityDisplay
-            The display.
+        $returns_self
         """
         ax = get_axes(ax)
         order = np.argsort(self.far)

@@ -45,7 +45,9 @@ def fill_docs(cls: Display) -> Display:
         "returns_display": returns.format("display", ", plotted"),
         "returns_self": returns.format("self", ""),
     }
-    methods = [vars(cls)[name] for name in ("from_estimator", "from_predictions")]
-    for owner in (cls, vars(cls)["plot"], *(method.__func__ for method in methods)):
+    makers = [
+        own.__func__ for own in vars(cls).values() if isinstance(own, classmethod)
+    ]
+    for owner in (cls, vars(cls)["plot"], *makers):
         owner.__doc__ = Template(inspect.getdoc(owner) or "").substitute(entries)
     return cls

@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from sklearn_lld.plotting._axes import add_band, add_to_legend, get_axes
+from sklearn_lld.plotting._docs import fill_docs
 
 
+@fill_docs
 class IdentificationCurveDisplay:
     """Plot of identification accuracy against gallery size, with its band.
 
@@ -32,8 +34,7 @@ class IdentificationCurveDisplay:
         The share of strangers let in, for the axis label.
     rank : int, default=1
         The rank that counts as right, for the axis label.
-    name : str, default=None
-        Name of the curve in the legend.
+    $name
 
     Attributes
     ----------
@@ -43,10 +44,7 @@ class IdentificationCurveDisplay:
         The rest.
     band_ : matplotlib PolyCollection
         The band.
-    ax_ : matplotlib Axes
-        The axes of the plot.
-    figure_ : matplotlib Figure
-        Their figure.
+    $axes
 
     Examples
     --------
@@ -98,17 +96,11 @@ class IdentificationCurveDisplay:
         ----------
         curve : Bunch
             The predicted accuracies.
-        name : str, default=None
-            Name of the curve in the legend.
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
-        **line_kwargs : dict
-            Passed to Matplotlib's `plot`.
+        $name
+        $ax
+        $line_kwargs
 
-        Returns
-        -------
-        display : IdentificationCurveDisplay
-            The display, plotted.
+        $returns_display
         """
         return cls(**curve, name=name).plot(ax, **line_kwargs)
 
@@ -119,17 +111,12 @@ class IdentificationCurveDisplay:
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
+        $ax
         name : str, default=None
             Name in the legend, in place of the display's own.
-        **line_kwargs : dict
-            Passed to Matplotlib's `plot`.
+        $line_kwargs
 
-        Returns
-        -------
-        self : IdentificationCurveDisplay
-            The display.
+        $returns_self
         """
         ax = get_axes(ax)
         sizes, accuracy, lower, upper = np.take(

@@ -9,11 +9,13 @@ from scipy.special import ndtr, ndtri
 
 from sklearn_lld.capacity import VerificationCurve
 from sklearn_lld.plotting._axes import add_band, add_to_legend, get_axes
+from sklearn_lld.plotting._docs import fill_docs
 
 # About evenly spaced on a normal deviate scale.
 TICKS = [1e-8, 1e-6, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8]
 
 
+@fill_docs
 class VerificationCurveDisplay:
     """DET plot: false non-matches against false matches, with a band.
 
@@ -26,8 +28,7 @@ class VerificationCurveDisplay:
         False match rate and false non-match rate.
     lower, upper : ndarray of shape (n_thresholds,)
         Ends of the band around `fnmr`.
-    name : str, default=None
-        Name of the curve in the legend.
+    $name
 
     Attributes
     ----------
@@ -35,10 +36,7 @@ class VerificationCurveDisplay:
         The curve.
     band_ : matplotlib PolyCollection
         The band.
-    ax_ : matplotlib Axes
-        The axes of the plot.
-    figure_ : matplotlib Figure
-        Their figure.
+    $axes
 
     Examples
     --------
@@ -81,17 +79,11 @@ class VerificationCurveDisplay:
         ----------
         curve : VerificationCurve
             The error rates.
-        name : str, default=None
-            Name of the curve in the legend.
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
-        **line_kwargs : dict
-            Passed to Matplotlib's `plot`.
+        $name
+        $ax
+        $line_kwargs
 
-        Returns
-        -------
-        display : VerificationCurveDisplay
-            The display, plotted.
+        $returns_display
         """
         _, lower, upper = curve.fnmr_at(curve.fmr, return_interval=True)
         display = cls(
@@ -106,17 +98,12 @@ class VerificationCurveDisplay:
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Axes to draw on. None makes a new figure.
+        $ax
         name : str, default=None
             Name in the legend, in place of the display's own.
-        **line_kwargs : dict
-            Passed to Matplotlib's `plot`.
+        $line_kwargs
 
-        Returns
-        -------
-        self : VerificationCurveDisplay
-            The display.
+        $returns_self
         """
         ax = get_axes(ax)
         (self.line_,) = ax.plot(self.fmr, self.fnmr, **line_kwargs)
