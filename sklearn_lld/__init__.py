@@ -16,7 +16,7 @@ from sklearn_lld.distribution import (
 if TYPE_CHECKING:
     from sklearn_lld.neural import MDSProjector, UncertaintyStudent
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "GaussianCapacityEstimator",

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PACKAGE, _STAMP = "sklearn_lld", "_format_version"
 
 

@@ -88,8 +88,8 @@ class BaseLinearRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         return Sample.of(features, target, check_weights(sample_weight, len(target)))
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
-        state["target_type"] = "auto"
-        if "coef_" in state:
+        state.setdefault("target_type", "auto")
+        if version == 1 and "coef_" in state:
             state.setdefault("interval_tails_", None)
             state.update(
                 _coef=(coef := state.pop("coef_")),

@@ -192,7 +192,7 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
         return tags
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
-        if "labels_" in state:
+        if version == 1 and "labels_" in state:
             _, state["cells_"], state["segments_"], _ = Grid.of(state["labels_"])
             state["width_in_steps_"] = False
 
