@@ -20,9 +20,21 @@ def one_blas_thread() -> Iterator[None]:
     """
     with _lock:
         _limits.append(_controller().limit(limits=1, user_api="blas"))
+        _release_control()
     try:
         yield
     finally:
         # The limit is the process's, so whichever thread ends last restores the first.
         with _lock:
             _limits.pop().restore_original_limits()
+            _release_control()
+
+
+def _release_control() -> None:
+    """Let other threads set limits again.
+
+    threadpoolctl 3.8 ignores them from when one thread sets a limit until that thread
+    leaves a `with` block of limits. This block changes no limit.
+    """
+    with _controller().limit(limits=None):
+        pass
