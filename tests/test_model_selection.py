@@ -141,7 +141,7 @@ def test_groups_that_cannot_be_delivered_are_not_dropped(faces):
             faces.data,
             faces.target,
             groups=faces.groups,
-            params={"sample_weight": np.ones(300)},
+            params={"other": np.ones(300)},
         )
 
 

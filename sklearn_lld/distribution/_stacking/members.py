@@ -4,14 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import clone, config_context
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_lld._utils.blocks import take_rows
-from sklearn_lld._utils.unwrap import is_search
+from sklearn_lld._utils.routing import fit_with
+from sklearn_lld._utils.seeding import seeded
 from sklearn_lld._utils.validation import check_vector
 from sklearn_lld.distribution._stacking.blend import (
     learn_blend,
@@ -57,48 +53,6 @@ def member_features(fitted: dict[str, list], state: dict, X: Any) -> np.ndarray:
     predictions = [[_predict(model, X) for model in own] for own in fitted.values()]
     scores = to_scores(np.array(predictions), state["scale"])
     return _features(state["blend"], scores.mean(axis=1).T)
-
-
-def seeded(estimator: Any, rng: np.random.Generator) -> Any:
-    """A clone, with a seed wherever it has none."""
-    unset = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    ]
-    seeds = {name: int(rng.integers(2**31 - 1)) for name in unset}
-    return clone(estimator).set_params(**seeds) if seeds else clone(estimator)
-
-
-def fit_with(estimator: Any, X: Any, y: Any, weights: Any, groups: Any) -> Any:
-    """Fit, handing the weights and groups to every part that takes them."""
-    params: dict[str, Any] = {}
-    if groups is not None:
-        params |= dict.fromkeys(_arguments(estimator, "groups"), groups)
-    if weights is not None:
-        # If nothing declares them, the estimator's own error says so.
-        names = _arguments(estimator, "sample_weight") or ["sample_weight"]
-        params |= dict.fromkeys(names, weights)
-    with config_context(enable_metadata_routing=False):
-        return estimator.fit(X, y, **params)
-
-
-def _arguments(estimator: Any, name: str) -> list[str]:
-    """The arguments of `fit` that carry `name`, without metadata routing."""
-    if isinstance(estimator, Pipeline):
-        # A weighted scaler is no substitute for a weighted model.
-        steps = estimator.steps if name == "groups" else estimator.steps[-1:]
-        return [f"{step}__{a}" for step, part in steps for a in _arguments(part, name)]
-    if isinstance(estimator, TransformedTargetRegressor):
-        return _arguments(estimator.regressor, name)
-    if hasattr(estimator, "fit") and has_fit_parameter(estimator, name):
-        return [name]
-    if not is_search(estimator):
-        return []
-    splits_by = get_routing_for_object(estimator.cv).consumes("split", [name])
-    inner = _arguments(estimator.estimator, name)
-    # A search keeps the plain name `groups` for its splitter.
-    return [*splits_by, *(argument for argument in inner if argument != "groups")]
 
 
 def _fit_fold(problem: Problem, job: tuple) -> tuple[Any, np.ndarray]:
