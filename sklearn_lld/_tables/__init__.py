@@ -1,0 +1,1 @@
+"""From a table as users hold it to numbers: read, convert by a schema, encode."""

@@ -1,0 +1,242 @@
+"""From a table's values to numbers with no gaps, and to codes of levels."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sklearn_lld._tables.levels import UNSEEN, fold_case, match_levels
+from sklearn_lld._tables.schema import Texts, Values
+from sklearn_lld._tables.words import flag_words, learn_words
+from sklearn_lld._utils.blocks import hash_rows, row_blocks
+
+# A day, a week and a year, in seconds.
+PERIODS = 86_400 * np.array([1, 7, 365.2425])
+# An unknown value is replaced by this many training values in turn.
+N_DRAWS = 16
+# With this many gaps in training, half of a new gap's draws stay gaps.
+TRUSTED_GAPS = 8
+# The code of the levels that were seen once.
+RARE = 0
+# Standardised numbers are cut off here, to fit single precision.
+LARGEST = 1e30
+
+
+class Table(NamedTuple):
+    """An encoded table.
+
+    Attributes
+    ----------
+    numbers : float32 ndarray of shape (n_rows, n_numbers)
+        Standardised measures, the phases of times, flags of gaps, and flags of words.
+    codes : ndarray of shape (n_rows, n_categories)
+    """
+
+    numbers: np.ndarray
+    codes: np.ndarray
+
+    def take(self, rows: slice | np.ndarray) -> "Table":
+        return Table(self.numbers[rows], self.codes[rows])
+
+
+@dataclass(frozen=True)
+class Category:
+    """The levels and words of a column.
+
+    Attributes
+    ----------
+    levels : list of str
+        Those seen twice, commonest first. Their codes start at 1.
+    words : list of str
+    unseen_draws, gap_draws : ndarray of shape (N_DRAWS,)
+        The codes that stand in for a new level, and for a missing one.
+    """
+
+    levels: list[str]
+    words: list[str]
+    unseen_draws: np.ndarray
+    gap_draws: np.ndarray
+
+    @classmethod
+    def learn(cls, texts: Texts, folds: np.ndarray) -> Self:
+        """`folds` says which fold tests each row."""
+        counts = np.bincount(texts.rows, minlength=len(texts.names))
+        seen = np.flatnonzero(counts)
+        repeated = sorted(
+            np.flatnonzero(counts > 1),
+            key=lambda i: (-counts[i], fold_case(texts.names[i])),
+        )
+        codes = np.full(len(counts), RARE)
+        codes[repeated] = np.arange(1, len(repeated) + 1)
+        # A new level is like any other, however rare. The folds have already tested
+        # the model on a level that lies within one of them, as a group's own id does.
+        tested_in = np.unique(np.c_[texts.rows, folds], axis=0)[:, 0]
+        shared = np.bincount(tested_in, minlength=len(counts)) > 1
+        unseen = _spread(np.sort((codes * shared)[seen]), N_DRAWS)
+        n_gaps = counts[0] if texts.names[0] == "" else 0
+        n_kept = int(_n_kept(n_gaps))
+        gap = np.r_[
+            np.full(n_kept, codes[0]),
+            _spread(np.sort(codes[texts.rows]), N_DRAWS - n_kept),
+        ]
+        words = learn_words([texts.names[i] for i in seen])
+        return cls([texts.names[i] for i in repeated], words, unseen, gap)
+
+    def codes(self, texts: Texts) -> tuple[np.ndarray, np.ndarray]:
+        """Each name's code, (n_names,), and its draws, (n_names, N_DRAWS)."""
+        places = match_levels([*texts.names, ""], self.levels)
+        places, gap = places[:-1], places[-1]
+        draws = np.where(
+            (places == UNSEEN)[:, None], self.unseen_draws, places[:, None] + 1
+        )
+        missing = np.array([not name.strip() for name in texts.names])
+        if gap == UNSEEN or self.levels[gap] == "":
+            draws[missing | ((places == gap) & (gap != UNSEEN))] = self.gap_draws
+        return places + 1, draws
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """What training showed of a table's values.
+
+    Attributes
+    ----------
+    is_time, has_gaps : ndarray of shape (n_measures,)
+    centres, spreads : ndarray of shape (n_measures + 3 * n_times,)
+    draws : ndarray of shape (N_DRAWS, n_measures)
+        The values that stand in for a missing measure.
+    categories : list of Category
+    """
+
+    is_time: np.ndarray
+    has_gaps: np.ndarray
+    centres: np.ndarray
+    spreads: np.ndarray
+    draws: np.ndarray
+    categories: list[Category]
+
+    @classmethod
+    def learn(cls, values: Values, is_time: np.ndarray, folds: np.ndarray) -> Self:
+        measures = values.measures
+        parts = [measures[:, block] for block in row_blocks(*measures.T.shape)]
+        summaries = np.hstack(
+            [*map(_summarise, parts), _summarise(_phases(measures, is_time))]
+        )
+        draws = summaries[2:, : len(is_time)]
+        # Shuffled, so that two unknown columns do not rise together.
+        draws = np.random.default_rng(0).permuted(draws, axis=0)
+        categories = [Category.learn(texts, folds) for texts in values.texts]
+        has_gaps = np.isnan(measures).any(axis=0)
+        return cls(is_time, has_gaps, summaries[0], summaries[1], draws, categories)
+
+    @property
+    def n_codes(self) -> np.ndarray:
+        return np.array([len(own.levels) + 1 for own in self.categories], np.intp)
+
+    def encode(self, values: Values) -> Table:
+        """Training rows, in which a gap is a value like any other."""
+        codes = np.empty((len(values.measures), len(self.categories)), np.intp)
+        for column, own, texts in zip(
+            codes.T, self.categories, values.texts, strict=True
+        ):
+            column[:] = own.codes(texts)[0][texts.rows]
+        return Table(self._numbers(values.measures, self._words(values)), codes)
+
+    def encode_new(self, values: Values) -> tuple[Table, np.ndarray, np.ndarray]:
+        """New rows, each once for every way to fill in its unknown values.
+
+        Also returns the rising index of the row that each stands for, and its share.
+        """
+        measures, n_rows = values.measures, len(values.measures)
+        pairs = list(zip(self.categories, values.texts, strict=True))
+        drawn = [own.codes(texts)[1] for own, texts in pairs]
+        gaps = np.isnan(measures)
+        unknown = (gaps & ~np.isnan(self.draws).all(axis=0)).any(axis=1)
+        for draws, texts in zip(drawn, values.texts, strict=True):
+            unknown |= (np.ptp(draws, axis=1) > 0)[texts.rows]
+
+        n_ways = np.where(unknown, N_DRAWS, 1)
+        rows = np.arange(n_rows).repeat(n_ways)
+        draw = np.arange(len(rows)) - (n_ways.cumsum() - n_ways)[rows]
+        codes = np.empty((len(rows), len(drawn)), np.intp)
+        for column, draws, texts in zip(codes.T, drawn, values.texts, strict=True):
+            column[:] = draws[texts.rows[rows], draw]
+        shares = 1 / n_ways[rows]
+        if unknown.any():
+            holed = gaps.any(axis=0)
+            filled = np.where(gaps[:, holed][rows], self.draws[:, holed][draw], 0)
+            # Equal draws are predicted once.
+            keys = hash_rows(np.c_[rows, codes, np.nan_to_num(filled, nan=LARGEST)])
+            _, first, counts = np.unique(keys, return_index=True, return_counts=True)
+            shares[first] *= counts
+            first.sort()
+            rows, draw, codes, shares = (
+                rows[first],
+                draw[first],
+                codes[first],
+                shares[first],
+            )
+            measures = np.where(gaps[rows], self.draws[draw], measures[rows])
+        numbers = self._numbers(measures, self._words(values)[rows])
+        return Table(numbers, codes), rows, shares
+
+    def _words(self, values: Values) -> np.ndarray:
+        flags = [
+            flag_words(texts.names, own.words)[texts.rows].toarray()
+            for own, texts in zip(self.categories, values.texts, strict=True)
+            if own.words
+        ]
+        return np.hstack([np.zeros((len(values.measures), 0), bool), *flags])
+
+    def _numbers(self, measures: np.ndarray, words: np.ndarray) -> np.ndarray:
+        n_scaled = len(self.centres)
+        width = n_scaled + self.has_gaps.sum() + words.shape[1]
+        # A table with nothing to measure gets a column of zeros.
+        numbers = np.zeros((len(measures), max(width, 1)), np.float32)
+        for rows in row_blocks(*numbers.shape):
+            block = measures[rows]
+            scaled = (
+                np.c_[block, _phases(block, self.is_time)] - self.centres
+            ) / self.spreads
+            numbers[rows, :n_scaled] = np.nan_to_num(scaled.clip(-LARGEST, LARGEST))
+            numbers[rows, n_scaled:width] = np.c_[
+                np.isnan(block[:, self.has_gaps]), words[rows]
+            ]
+        return numbers
+
+
+def _phases(measures: np.ndarray, is_time: np.ndarray) -> np.ndarray:
+    """How far each time is into its day, week and year."""
+    return (measures[:, is_time, None] % PERIODS).reshape(len(measures), -1)
+
+
+def _summarise(measures: np.ndarray) -> np.ndarray:
+    """Each column's median, spread and draws; shape (2 + N_DRAWS, n_columns)."""
+    ordered = np.sort(measures, axis=0).astype(float)
+    n_present = np.sum(~np.isnan(ordered), axis=0)
+
+    def quantiles(levels: np.ndarray) -> np.ndarray:
+        places = np.minimum(levels * n_present, n_present - 1).astype(int)
+        return np.take_along_axis(ordered, places, axis=0)
+
+    least, low, median, high, most = quantiles(
+        np.array([[0], [0.02], [0.5], [0.98], [1]])
+    )
+    # Four deviations of a Gaussian, which a few wild values cannot widen.
+    spread = np.where(high > low, high - low, most - least) / 4
+    # A column that varies only by rounding is constant.
+    varies = spread > 4 * np.finfo(measures.dtype).eps * np.abs(median)
+    n_drawn = N_DRAWS - _n_kept(len(ordered) - n_present)
+    levels = (np.arange(N_DRAWS)[:, None] + 0.5) / np.maximum(n_drawn, 0.5)
+    draws = np.where(levels < 1, quantiles(levels), np.nan)
+    return np.vstack([np.nan_to_num(median), np.where(varies, spread, np.inf), draws])
+
+
+def _n_kept(n_gaps: np.ndarray | int) -> np.ndarray:
+    """How many of a gap's draws stay gaps; the more training had, the more it knows."""
+    return np.round(N_DRAWS * n_gaps**2 / (n_gaps**2 + TRUSTED_GAPS**2))
+
+
+def _spread(ordered: np.ndarray, n: int) -> np.ndarray:
+    """n evenly spaced quantiles of sorted values."""
+    return ordered[((np.arange(n) + 0.5) * len(ordered) / max(n, 1)).astype(int)]
