@@ -1,9 +1,9 @@
 """How much a sample knows: its distinct observations, not its rows or weights.
 
-Survey weights, oversampling and careless joins repeat a row without adding to it. But
-rows of a few yes/no columns repeat by chance, as independent draws. What tells them
-apart is that only draws give one x with different labels. Whole weights and repeated
-rows are treated alike throughout.
+Survey weights, oversampling and careless joins repeat a row without adding to it. Those
+are *copies*. But rows of a few yes/no columns repeat by chance, as independent *draws*.
+This module alone tells them apart, and every fit and fold follows it. An *entry* is a
+distinct pair of features and label. The scale of the weights never matters.
 """
 
 from typing import Any, NamedTuple, Self
@@ -15,10 +15,10 @@ from sklearn_lld._utils.blocks import hash_rows
 
 # Equal rows are draws once chance would repeat this share of them.
 MIN_CHANCE = 0.05
-# So few rows of discrete columns are a table, even if each has only one label.
-MAX_TABLE_ROWS = 32
-# Fewer heavy observations than this are no sample of their own.
-MIN_HEAVY = 10
+# A column of so few values is a list of cases, each of which may come again.
+MAX_CASES = 12
+# Among rows that also repeat literally, only a weight up to this counts repeats.
+MAX_REPEATS = 5
 
 
 class Sample(NamedTuple):
@@ -42,75 +42,182 @@ class Sample(NamedTuple):
 
 
 class Observations(NamedTuple):
-    """What each row amounts to; all of shape (n_samples,).
+    """What each row amounts to; the arrays have shape (n_samples,).
 
     Attributes
     ----------
     counts : ndarray
-        In proportion to the weights; they sum to the effective sample size.
+        In proportion to the weights, but for outsized ones.
     shares : ndarray
-        The share of all weight that one observation of the row holds, copies included.
+        The share of all counts that one observation of the row holds, copies included.
     ids : ndarray
         Equal for copies of one observation, and from 0 without gaps.
+    evidence : ndarray
+        The counts, less what an outsized weight adds to them. These sum to the
+        effective sample size.
+    are_draws : bool
+        Whether each count is that many independent draws, which folds may share.
     """
 
     counts: np.ndarray
     shares: np.ndarray
     ids: np.ndarray
+    evidence: np.ndarray
+    are_draws: bool = False
 
 
-def count_observations(sample: Sample) -> Observations:
-    """Tell copies from independent draws, and find the effective sample size."""
-    weights = sample.weights / sample.weights.max()
-    weights /= weights.sum()
-    _, first, ids = np.unique(sample.hashes.sum(axis=1), True, True)
+def count_observations(sample: Sample, n_categories: int = 0) -> Observations:
+    """Tell copies from draws. The last `n_categories` columns of X are codes."""
+    X, _, weights, hashes = sample
+    weights = weights / weights.max()
+    entries = _Entries.of(hashes[:, 0], hashes[:, 1], weights)
+    if (ids := _copies_under_other_ids(sample, entries, n_categories)) is not None:
+        return _weigh(ids, weights)
+    # With every entry once and at one weight, both readings agree.
+    if entries.is_plain or not entries.repeat_by_chance(X, n_categories):
+        return _weigh(entries.ids, weights)
+    rows = np.arange(len(weights))
+    if unit := _weight_of_a_draw(entries, weights):
+        counts = np.round(weights / unit, 6)
+        return Observations(
+            counts, np.full(len(rows), 1 / counts.sum()), rows, counts, True
+        )
+    return _weigh(rows, weights)
+
+
+class _Entries(NamedTuple):
+    """Each row's entry; then one value for each entry that has weight."""
+
+    ids: np.ndarray
+    first_rows: np.ndarray
+    weights: np.ndarray
+    cells: np.ndarray  # Equal for equal features.
+    labels: np.ndarray  # Equal for equal labels.
+    is_aggregated: bool  # Whether no entry has two rows.
+
+    @classmethod
+    def of(cls, of_X: np.ndarray, of_y: np.ndarray, weights: np.ndarray) -> Self:
+        _, first, ids = np.unique(of_X + of_y, return_index=True, return_inverse=True)
+        totals = np.bincount(ids, weights)
+        first, totals = first[totals > 0], totals[totals > 0]
+        cells, labels = (
+            np.unique(h[first], return_inverse=True)[1] for h in (of_X, of_y)
+        )
+        return cls(
+            ids, first, totals, cells, labels, len(first) == np.count_nonzero(weights)
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        return self.is_aggregated and not np.ptp(self.weights)
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether features have several labels, yet not each that occurs."""
+        n_cells, n_labels = self.cells.max() + 1, self.labels.max() + 1
+        return bool(n_cells < len(self.cells) < n_cells * n_labels)
+
+    def some_rows(self) -> np.ndarray:
+        """Were all entries in pairs, these would hold some 200 pairs; in no pattern."""
+        return self.first_rows[: int(20 * len(self.first_rows) ** 0.5)]
+
+    def repeat_by_chance(self, X: Any, n_categories: int) -> bool:
+        """Whether independent rows would often agree in both features and label."""
+        shares = self.weights / self.weights.sum()
+        n_rivals = np.bincount(self.cells)[self.cells] - 1
+        # Each other label of an entry's features was a chance to draw its label again,
+        # which is as likely as the label is common among other features.
+        elsewhere = 1 - np.bincount(self.cells, shares)[self.cells]
+        alike = np.bincount(self.labels, shares)[self.labels] - shares
+        frequency = (alike + 1e-9) / (elsewhere + 1e-9)
+        if shares @ np.minimum(n_rivals * frequency, 1) > MIN_CHANCE:
+            return True
+        # Without noise, nearly all possible features occur, each with one label. Rows
+        # placed at random leave at most 1 / e of the places with exactly one.
+        alone = np.mean(n_rivals == 0)
+        return alone > 0.5 and self._fill(X, n_categories, 0.5 / alone)
+
+    def _fill(self, X: Any, n_categories: int, share: float) -> bool:
+        """Whether entries fill that share of the rows that their columns could form."""
+        some, first_code = X[self.some_rows()], X.shape[1] - n_categories
+        used = np.unique(some.indices) if sparse.issparse(X) else range(X.shape[1])
+        some = some.tocsc() if sparse.issparse(X) else some
+        expected = np.full(some.shape[0], float(len(self.cells)))
+        for j in used:
+            column = some[:, [j]].toarray()[:, 0] if sparse.issparse(X) else some[:, j]
+            _, index, sizes = np.unique(column, return_inverse=True, return_counts=True)
+            # A measurement's value may come again only if it has already.
+            is_measured = j < first_code and len(sizes) > MAX_CASES
+            expected *= (sizes[index] - is_measured) / len(column)
+            if np.minimum(expected, 1).mean() < share:
+                return False
+        return True
+
+
+def _copies_under_other_ids(
+    sample: Sample, entries: _Entries, n_categories: int
+) -> np.ndarray | None:
+    """Ids of copies that differ only in columns with no repeats, such as a key."""
+    X, _, weights, hashes = sample
+    n_entries = len(entries.first_rows)
+    if sparse.issparse(X) or entries.labels.max() + 1 == n_entries:
+        return None
+    ordered = np.sort(X[entries.some_rows()], axis=0)
+    repeats = (ordered[1:] == ordered[:-1]).any(axis=0)
+    # Copies agree in most columns; a few discrete ones may agree for any reason.
+    if repeats.all() or repeats.mean() < 0.5:
+        return None
+    X, n_categories = X[:, repeats], repeats[X.shape[1] - n_categories :].sum()
+    coarse = _Entries.of(hash_rows(X), hashes[:, 1], weights)
+    if len(coarse.first_rows) == n_entries or coarse.repeat_by_chance(X, n_categories):
+        return None
+    # Rows that agree by the hundred, as idle machines do, are a state and not copies.
+    sizes = np.bincount(coarse.ids[entries.first_rows], minlength=len(weights))
+    is_state = sizes[coarse.ids] > n_entries**0.5
+    ids = np.where(is_state, len(weights) + entries.ids, coarse.ids)
+    return np.unique(ids, return_inverse=True)[1]
+
+
+def _weight_of_a_draw(entries: _Entries, weights: np.ndarray) -> float | None:
+    """What one draw weighs, if the weights count draws and are no survey's."""
+    weights = weights[weights > 0]
+    if (
+        not entries.is_aggregated
+        and weights.max() > MAX_REPEATS * 1.001 * weights.min()
+    ):
+        return None
+    # In a table with holes, the lightest entries were drawn once, whatever their rows.
+    for parts in [entries.weights] * entries.has_holes + [weights]:
+        multiples = parts / parts.min()
+        if np.allclose(multiples, multiples.round(), rtol=1e-9, atol=1e-6):
+            return float(parts.min())
+    if entries.has_holes or not entries.is_aggregated:
+        return None
+    # In a full table of frequencies, a draw is the weights' greatest common divisor.
+    unit, rounding = weights.min(), 1e-7 * weights.min()
+    for weight in weights:
+        while weight > rounding:
+            unit, weight = weight, abs(unit - weight * round(unit / weight))
+    return float(unit)
+
+
+def _weigh(ids: np.ndarray, weights: np.ndarray) -> Observations:
+    """Count each id as one observation, by Kish's effective sample size."""
     merged = np.bincount(ids, weights)
-    first, pairs = first[merged > 0], merged[merged > 0]
-    _, distinct, cell, n_labels = np.unique(sample.hashes[first, 0], True, True, True)
-    frequencies = np.unique(sample.hashes[first, 1], return_counts=True)[1]
-    # How often a row would meet its own label among the other rows of its x.
-    agreement = frequencies @ frequencies / len(pairs) ** 2
-    chance = pairs @ (n_labels[cell] - 1) * agreement
-    if chance > MIN_CHANCE or (n_labels.max() == 1 and _is_table(sample.X, first)):
-        whole = np.array_equal(sample.weights, sample.weights.round())
-        n = stated = sample.weights.sum() if whole else 1 / (weights @ weights)
-        # If a sizeable table of x by y has holes, its light entries are single draws.
-        if MAX_TABLE_ROWS < len(pairs) < 0.9 * len(distinct) * len(frequencies):
-            n = min(n, 1 / np.quantile(pairs, 0.05))
-        # Otherwise the weights overstate a table whose entries are mostly single draws.
-        if 1.5 * n > stated or n > 2 * len(pairs):
-            return Observations(
-                weights * n, np.full(len(ids), 1 / n), np.arange(len(ids))
-            )
-
-    # A few huge weights make no other row tell less, and may hold at most half of all.
-    trimmed = np.minimum(merged, _truncation(pairs))
+    trimmed = np.minimum(merged, _weight_limit(merged[merged > 0]))
+    # Outsized weights make no other row tell less, and add at most as much again.
     excess = merged - trimmed
     kept = trimmed + excess * min(1, trimmed.sum() / max(excess.sum(), 1e-300))
-    weights *= (kept / np.where(merged > 0, merged, 1))[ids]
-    unit = trimmed @ trimmed / trimmed.sum()  # This gives Kish's effective size.
-    return Observations(weights / unit, kept[ids] / kept.sum(), ids)
+    unit = trimmed @ trimmed / trimmed.sum()
+    parts = weights / np.where(merged > 0, merged, 1)[ids] / unit
+    return Observations(
+        parts * kept[ids], kept[ids] / kept.sum(), ids, parts * trimmed[ids]
+    )
 
 
-def _truncation(weights: np.ndarray) -> float:
-    """√n times the mean weight after cutting to it, if only a few exceed that."""
+def _weight_limit(weights: np.ndarray) -> float:
+    """√n times the mean of the cut weights, as in truncated importance sampling."""
     share = max(len(weights) ** -0.5, 5 / len(weights))
-    n_cut = np.arange(min(MIN_HEAVY, np.ceil(1 / share - 1e-9)), dtype=int)
+    n_cut = np.arange(np.ceil(1 / share - 1e-9), dtype=int)
     rest = np.sort(weights).cumsum()[-1 - n_cut]
-    limit = np.min(share * rest / (1 - n_cut * share))
-    return float(limit) if np.sum(weights > limit) < MIN_HEAVY else np.inf
-
-
-def _is_table(X: Any, rows: np.ndarray) -> bool:
-    """Whether the distinct `rows` of X are few, and made of a few values each."""
-    if len(rows) > MAX_TABLE_ROWS:
-        return False
-    values = (
-        X[rows][:, np.unique(X[rows].indices)].toarray()
-        if sparse.issparse(X)
-        else X[rows]
-    )
-    changes = np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
-    return bool(
-        changes.max(initial=0) < max(len(rows) / 2, 12 * (values.shape[1] == 1))
-    )
+    return float(np.min(share * rest / (1 - n_cut * share)))

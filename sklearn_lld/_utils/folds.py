@@ -40,10 +40,10 @@ def weighted_splits(
     """`make_splits` for numeric X, without the rows that have no weight.
 
     Rows with one id in `copies` stay together, unless `groups` or a splitter says
-    otherwise. With no `cv`, five folds depend on what rows hold, not on their order.
+    otherwise. Folds of an integer or unset `cv` depend on what rows hold, not on their
+    order, which may be that of the labels.
     """
-    has_copies = copies.max() + 1 < len(copies)
-    if groups is None and (cv is None or (has_copies and isinstance(cv, Integral))):
+    if groups is None and (cv is None or isinstance(cv, Integral)):
         mixture = np.random.default_rng(0).random(X.shape[1])
         # Unlike BLAS, einsum rounds alike wherever a row stands.
         content = (

@@ -86,7 +86,7 @@ def make_folds(cv: Any, sample: Sample, points: np.ndarray, groups: Any) -> Fold
     if not (is_full := _is_full(sample.hashes[first[totals > 0]])):
         # Trees could learn an entry by heart, so it counts once, however it came about.
         sample = sample._replace(hashes=np.c_[hashes, sample.hashes[:, 1]])
-    counts, shares, _ = count_observations(sample)
+    counts, shares, *_ = count_observations(sample)
     units = np.divide(counts, weights, out=np.zeros(len(X)), where=weights > 0)
     # To hold out all of a frequent entry would change the problem, so folds share it.
     if is_full:  # Copies are one observation, and only independent draws can be shared.
