@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._utils.saving import new_estimator as new_estimator
 from sklearn_lld.capacity import GaussianCapacityEstimator
 from sklearn_lld.distribution import (
@@ -23,6 +24,7 @@ __all__ = [
     "IISLLDRegressor",
     "IISLLDRegressorCV",
     "LabelDistributionTransformer",
+    "LabelDistributions",
     "MDSProjector",
     "OrdinalLLDClassifier",
     "StackingLLDRegressor",

@@ -5,8 +5,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from sklearn_lld._labels.decisions import mass_below
-
 # Finer than a sample of the usual size can tell apart.
 COVERAGES = np.linspace(0, 1, 1001)
 
@@ -22,7 +20,7 @@ class Calibration(NamedTuple):
     max_coverage: float = 1.0
 
     def conformal(self, ranks: np.ndarray, counts: np.ndarray) -> Self:
-        """From the `mass_below` the labels of held-out rows, with no assumption."""
+        """From the ranks of held-out labels, of shape (2, n), with no assumption."""
         masses = np.minimum(ranks[1], 1 - ranks[0]).clip(0, 0.5)
         # The next row counts as one more observation that might be missed.
         masses, counts = np.r_[masses, 0], np.r_[counts, 1]
@@ -30,18 +28,12 @@ class Calibration(NamedTuple):
         tails = np.quantile(masses, missed, weights=counts, method="inverted_cdf")
         return self._replace(tails=tails)
 
-    def stretched(
-        self,
-        distributions: np.ndarray,
-        cells: np.ndarray,
-        y: np.ndarray,
-        counts: np.ndarray,
-    ) -> Self:
+    def stretched(self, ranks: np.ndarray, counts: np.ndarray) -> Self:
         """Widen by one factor, until held-out labels' normal scores have variance 1.
 
         This is steadier than `conformal`, and never narrows an interval.
         """
-        below, at_most = mass_below(distributions, cells, y)
+        below, at_most = ranks
         # A label with mass of its own has a range of ranks; three points stand for it.
         ranks = below + (at_most - below) * np.array([[1], [3], [5]]) / 6
         n = max(counts.sum(), 1)

@@ -91,6 +91,21 @@ def check_labels(labels: ArrayLike) -> np.ndarray:
     return grid
 
 
+def check_cells(cells: ArrayLike | None, labels: np.ndarray) -> np.ndarray:
+    """Return a user's cells for a checked grid; None gives those of a scale."""
+    if cells is None:
+        return Grid.of(labels).cells
+    ends = check_numbers(
+        cells, dtype=np.float64, ensure_all_finite=False, input_name="cells"
+    )
+    if ends.shape != (len(labels), 2):
+        raise ValueError(f"cells must have shape ({len(labels)}, 2), got {ends.shape}.")
+    in_order = np.c_[ends[:, 0], labels, ends[:, 1]].ravel()
+    if not np.all(in_order[:-1] <= in_order[1:]):
+        raise ValueError("Each of cells must hold its label, and no two may overlap.")
+    return ends
+
+
 def check_within(y: np.ndarray, labels: np.ndarray) -> None:
     """Refuse values outside a grid, other than by single-precision rounding."""
     rounding = np.finfo(np.float32).eps * np.abs(labels).max()

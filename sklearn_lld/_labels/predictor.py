@@ -1,6 +1,7 @@
-"""Every answer that follows from a distribution over a grid."""
+"""The methods of an estimator that follow from its distributions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,19 @@ from sklearn.utils import indexable
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels import decisions
-from sklearn_lld._labels.calibration import Calibration
+from sklearn_lld._labels.distributions import LabelDistributions, read_distributions
 from sklearn_lld._labels.grid import Grid
-from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, label_bounds
+from sklearn_lld._labels.target_types import target_type_of
 from sklearn_lld._utils.blocks import count_rows, row_blocks, take_rows
-from sklearn_lld._utils.validation import check_distributions, check_real, check_vector
+from sklearn_lld._utils.validation import check_distributions, check_vector
 
 
-class LabelPredictorMixin(RegressorMixin):
+class DistributionMixin:
     """Gives decisions, quantiles and intervals to an estimator of distributions.
 
     The estimator sets `labels_` in `fit` and supplies `predict_distribution`. It may
-    also set the other attributes below.
+    also set the other attributes below, or override `_distributions`, through which
+    every answer goes.
     """
 
     labels_: np.ndarray
@@ -73,12 +75,8 @@ class LabelPredictorMixin(RegressorMixin):
         """
         check_is_fitted(self)
         decisions.check_decision(self._decision, self.balance)
-        if (
-            sum(
-                map(bool, [return_distribution, return_interval, quantiles is not None])
-            )
-            > 1
-        ):
+        forms = [return_distribution, return_interval, quantiles is not None]
+        if sum(map(bool, forms)) > 1:
             raise ValueError(
                 "Ask for one of return_distribution, return_interval and quantiles."
             )
@@ -87,15 +85,13 @@ class LabelPredictorMixin(RegressorMixin):
         if quantiles is not None:
             return self.predict_quantiles(X, quantiles)
         if return_distribution:
-            distributions = self.predict_distribution(X)
-            return self._decide(distributions), distributions
+            distributions = self._distributions(X)
+            cells = Grid.of(self.labels_).cells if self.cells_ is None else self.cells_
+            return self._decide(distributions), distributions._mass_on(cells)
         if return_interval:
-            levels = self._interval_levels(0.9 if coverage is None else coverage)
+            share = 0.9 if coverage is None else coverage
             both = self._summarise(
-                X,
-                lambda p: np.c_[
-                    self._decide(p), decisions.quantiles(p, self._cells, levels)
-                ],
+                X, lambda block: np.c_[self._decide(block), block.interval(share)]
             )
             return both[:, 0], both[:, 1:]
         if self.scalar_target_:
@@ -127,9 +123,7 @@ class LabelPredictorMixin(RegressorMixin):
         levels = check_vector(np.atleast_1d(quantiles), "quantiles")
         if levels.min() < 0 or levels.max() > 1:
             raise ValueError(f"quantiles must be a list in [0, 1], got {quantiles!r}.")
-        return self._summarise(
-            X, lambda block: decisions.quantiles(block, self._cells, levels)
-        )
+        return self._summarise(X, lambda block: block._quantiles(levels[None]))
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> np.ndarray:
         """Predict a central interval for each row's label.
@@ -146,7 +140,38 @@ class LabelPredictorMixin(RegressorMixin):
         ndarray of shape (n_samples, 2)
             The lowest and the highest label of each interval, both included.
         """
-        return self.predict_quantiles(X, self._interval_levels(coverage))
+        return self._summarise(X, lambda block: block.interval(coverage))
+
+    @property
+    def _decision(self) -> str:
+        return self.decision
+
+    def _distributions(self, X: Any) -> LabelDistributions:
+        """The distributions of the rows of X; their grid need not be `labels_`."""
+        return read_distributions(self, X)
+
+    def _decide(self, distributions: LabelDistributions) -> np.ndarray:
+        if self.balance:
+            mass = distributions.mass / self.label_frequencies_**self.balance
+            distributions = replace(distributions, mass=mass / mass.sum(1)[:, None])
+        return decisions.decide(distributions, self._decision)
+
+    def _summarise(
+        self, X: Any, summary: Callable[[LabelDistributions], np.ndarray]
+    ) -> np.ndarray:
+        """Apply `summary` to the predicted distributions, a block of rows at a time."""
+        check_is_fitted(self)
+        blocks = list(row_blocks(count_rows(X), len(self.labels_)))
+        if len(blocks) < 2:
+            return summary(self._distributions(X))
+        (X,) = indexable(X)
+        return np.concatenate(
+            [summary(self._distributions(take_rows(X, rows))) for rows in blocks]
+        )
+
+
+class LabelPredictorMixin(DistributionMixin, RegressorMixin):
+    """The same for a regressor, whose score reads y as its `target_type` says."""
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -168,44 +193,12 @@ class LabelPredictorMixin(RegressorMixin):
             R², averaged over the columns for distributions. A range's true label is
             taken to be its value nearest to the prediction.
         """
-        if self.target_type in UNCERTAIN_TYPES:
+        kind = target_type_of(self.target_type, y)
+        if kind.uncertain:
             predicted = self.predict(X)
-            y = predicted.clip(*label_bounds(y, self.target_type))
+            y = predicted.clip(*kind.bounds(kind.check(y)).T)
         elif self.scalar_target_:
             predicted = self.predict(X)
         else:
             y, predicted = check_distributions(y, "y"), self.predict_distribution(X)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
-
-    @property
-    def _decision(self) -> str:
-        return self.decision
-
-    @property
-    def _cells(self) -> np.ndarray:
-        return Grid.of(self.labels_).cells if self.cells_ is None else self.cells_
-
-    def _interval_levels(self, coverage: float) -> np.ndarray:
-        coverage = check_real(coverage, "coverage", 0, 1, closed="neither")
-        tail = Calibration(self.interval_tails_, self.max_coverage_).tail(coverage)
-        return np.array([tail, 1 - tail])
-
-    def _decide(self, distributions: np.ndarray) -> np.ndarray:
-        if self.balance:
-            distributions = distributions / self.label_frequencies_**self.balance
-        return decisions.decide(
-            distributions, self.labels_, self._cells, self._decision
-        )
-
-    def _summarise(
-        self, X: Any, summary: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """Apply `summary` to the predicted distributions, a block of rows at a time."""
-        check_is_fitted(self)
-        blocks = list(row_blocks(count_rows(X), len(self.labels_)))
-        if len(blocks) < 2:
-            return summary(self.predict_distribution(X))
-        (X,) = indexable(X)
-        return np.concatenate(
-            [summary(self.predict_distribution(take_rows(X, rows))) for rows in blocks]
-        )

@@ -1,10 +1,12 @@
 """Input checks that all estimators share."""
 
+import reprlib
 from collections.abc import Callable
 from functools import wraps
 from numbers import Real
 from typing import Any, TypeVar, cast
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -80,10 +82,44 @@ def check_numbers(values: Any, *, input_name: str, **options: Any) -> np.ndarray
     return check_array(unpack_rows(values), input_name=input_name, **options)
 
 
-def check_features(estimator: Any, X: Any, **options: Any) -> Any:
-    """`validate_data`, which also sees every kind of missing value in pandas."""
+def check_features(
+    estimator: Any, X: Any, *, reset: bool = True, **options: Any
+) -> Any:
+    """`validate_data`, which also sees any frame's names and pandas' missing values."""
     _refuse_missing(X, "X")
-    return validate_data(estimator, unpack_rows(X), **options)
+    X = unpack_rows(X)
+    if _arrow_names(X) is None:
+        return validate_data(estimator, X, reset=reset, **options)
+    check_column_names(estimator, X, reset=reset)
+    return check_array(X, input_name="X", estimator=estimator, **options)
+
+
+def check_column_names(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Record `n_features_in_` and `feature_names_in_`, or hold X to them."""
+    X = unpack_rows(X)
+    if (names := _arrow_names(X)) is None:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    elif reset:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+        estimator.n_features_in_ = len(names)
+    elif names != (fitted := list(getattr(estimator, "feature_names_in_", names))):
+        raise ValueError(
+            "The feature names should match those that were passed during fit, in the "
+            f"same order. Expected {reprlib.repr(fitted)}, got {reprlib.repr(names)}."
+        )
+    elif len(names) != getattr(estimator, "n_features_in_", len(names)):
+        raise ValueError(
+            f"X has {len(names)} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+
+
+def _arrow_names(X: Any) -> list[str] | None:
+    """The names in a polars or Arrow table, which scikit-learn misses before 1.9."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame) and not frame.implementation.is_pandas_like():
+        return frame.columns
+    return None
 
 
 def unpack_rows(X: Any) -> Any:

@@ -1,6 +1,6 @@
 """What the estimators of the linear model share."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from sklearn_lld._labels.predictor import LabelPredictorMixin
 from sklearn_lld._labels.target_types import read_target
 from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.validation import check_features, check_weights
+from sklearn_lld.distribution._fitting import FittedRegressor
 from sklearn_lld.distribution._linear.softmax import predict_distribution
 
 
@@ -23,6 +24,8 @@ class BaseLinearRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
 
     intercept_: np.ndarray
     n_features_in_: int
+    rater_bias_: np.ndarray | None
+    rater_std_: np.ndarray | None
 
     @property
     def coef_(self) -> np.ndarray:
@@ -87,6 +90,23 @@ class BaseLinearRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         check_consistent_length(features, target)
         return Sample.of(features, target, check_weights(sample_weight, len(target)))
 
+    def _adopt(self, fitted: FittedRegressor) -> Self:
+        """Take the result of a fit as this estimator's own."""
+        fit, targets = fitted.fit, fitted.fit.targets
+        self._coef, self._columns = fit.coef, fit.columns
+        self.intercept_, self.n_effective_ = fit.intercept, fitted.n_effective
+        self.alpha_, self.smoothness_ = fit.alpha, fit.smoothness
+        self.feature_scale_, self.n_features_in_ = fit.units, len(fit.units)
+        self.labels_, self.cells_ = targets.grid.labels, targets.grid.cells
+        self.n_iter_, self.scalar_target_ = fit.n_iter, fitted.scalar_target
+        # Without the floor, `balance` would let labels that have no data win.
+        floor = 1 / targets.counts.sum()
+        self.label_frequencies_ = np.maximum(targets.frequencies, floor)
+        errors = getattr(targets, "rater_errors", None)
+        self.rater_bias_, self.rater_std_ = (None, None) if errors is None else errors
+        self.interval_tails_, self.max_coverage_ = fitted.calibration
+        return self
+
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         state.setdefault("target_type", "auto")
         if version == 1 and "coef_" in state:
@@ -100,3 +120,5 @@ class BaseLinearRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
                 rater_bias_=None,
                 rater_std_=None,
             )
+        if version == 2 and "labels_" in state:
+            state["n_effective_"] = None

@@ -9,9 +9,10 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels.decisions import check_decision
+from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.grid import check_label_count
 from sklearn_lld._labels.placement import MAX_LEVELS
-from sklearn_lld._labels.predictor import LabelPredictorMixin
+from sklearn_lld._labels.predictor import DistributionMixin
 from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
 from sklearn_lld._utils.validation import atomic_fit, encode_ids, private_rng
@@ -20,7 +21,7 @@ from sklearn_lld.distribution._stacking.members import fit_with, seeded
 
 
 class OrdinalLLDClassifier(
-    SavedModelMixin, ClassifierMixin, LabelPredictorMixin, BaseEstimator
+    SavedModelMixin, ClassifierMixin, DistributionMixin, BaseEstimator
 ):
     """Predict an ordered category, such as mild < moderate < severe.
 
@@ -61,6 +62,9 @@ class OrdinalLLDClassifier(
         Whether the order is known. If not, `levels_` is just sorted.
     estimator_ : estimator
         The fitted regressor.
+    n_effective_ : float
+        How many independent observations the training rows amount to, given their
+        copies and weights.
     n_features_in_ : int
         The number of columns of X, if it had any.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -142,6 +146,7 @@ class OrdinalLLDClassifier(
         # With the whole scale as its grid, a level that y lacks keeps its column.
         final_model(estimator).set_params(labels=self.labels_)
         self.estimator_ = fit_with(estimator, X, places, sample_weight, groups)
+        self.n_effective_ = getattr(final_model(estimator), "n_effective_", None)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
             if hasattr(estimator, name):
@@ -178,13 +183,7 @@ class OrdinalLLDClassifier(
         ndarray of shape (n_samples, n_levels)
             Rows that sum to 1, with columns in the order of `levels_`.
         """
-        check_is_fitted(self)
-        if not self.ordered_:
-            raise ValueError(
-                f"The order of {self.levels_.tolist()} is not known. Pass levels, from "
-                "the lowest to the highest, or make y an ordered Categorical or Enum."
-            )
-        return grid_and_distributions(self.estimator_, X)[1]
+        return self._distributions(X).mass
 
     def predict(
         self,
@@ -253,6 +252,23 @@ class OrdinalLLDClassifier(
         """
         return self._name(super().predict_quantiles(X, quantiles))
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Predict a central interval for each row's category.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            Rows like those in `fit`.
+        coverage : float, default=0.9
+            The share of true categories that the intervals should hold, in (0, 1).
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lowest and the highest category of each interval, both included.
+        """
+        return self._name(super().predict_interval(X, coverage))
+
     def score(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
@@ -276,7 +292,6 @@ class OrdinalLLDClassifier(
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.regressor_tags = None
         inner = StackingLLDRegressor() if self.estimator is None else self.estimator
         tags.input_tags = get_tags(inner).input_tags
         return tags
@@ -286,13 +301,19 @@ class OrdinalLLDClassifier(
         usual = "median" if self._has_scale else "mode"
         return usual if self.decision == "auto" else self.decision
 
-    def _interval_levels(self, coverage: float) -> np.ndarray:
-        """Those of the estimator, which may have calibrated them."""
+    def _distributions(self, X: Any) -> LabelDistributions:
+        """Those of the estimator, which may have calibrated their intervals."""
         check_is_fitted(self)
-        model = final_model(self.estimator_)
-        if isinstance(model, LabelPredictorMixin):
-            return model._interval_levels(coverage)
-        return super()._interval_levels(coverage)
+        if not self.ordered_:
+            raise ValueError(
+                f"The order of {self.levels_.tolist()} is not known. Pass levels, from "
+                "the lowest to the highest, or make y an ordered Categorical or Enum."
+            )
+        return LabelDistributions.from_estimator(self.estimator_, X)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if version == 2 and "labels_" in state:
+            state["n_effective_"] = None
 
     def _name(self, places: np.ndarray) -> np.ndarray:
         return self.levels_[np.rint(places).astype(np.intp)]

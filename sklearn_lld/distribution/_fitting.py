@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +14,12 @@ from tqdm.auto import trange
 
 from sklearn_lld._labels.calibration import Calibration
 from sklearn_lld._labels.decisions import check_decision
+from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.grid import Grid
-from sklearn_lld._labels.imputation import impute, uncertain_grid, uncertain_targets
 from sklearn_lld._labels.kernels import choose_kernel
 from sklearn_lld._labels.observations import Observations, Sample, count_observations
-from sklearn_lld._labels.placement import resolve_grid
+from sklearn_lld._labels.target_types import TargetType, target_type_of
 from sklearn_lld._labels.targets import Targets
-from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
 from sklearn_lld._utils.validation import check_option, check_real
 from sklearn_lld.distribution._linear.iis.solver import solve_iis
 from sklearn_lld.distribution._linear.lbfgs.descent import Request
@@ -47,79 +46,92 @@ def check_parameters(model: Any) -> Request:
             "solver='iis' has no penalty: leave alpha, smoothness and "
             "smoothness_axis unset, or use solver='lbfgs'."
         )
-    if model.solver == "iis" and model.target_type in UNCERTAIN_TYPES:
-        raise ValueError(f"target_type={model.target_type!r} needs solver='lbfgs'.")
     return Request(
         *penalties, check_real(model.tol, "tol", 0), exact=penalties[1] is not None
     )
 
 
+class FittedRegressor(NamedTuple):
+    """All that an `IISLLDRegressor` learns; its `_adopt` makes attributes of it."""
+
+    fit: Fit
+    calibration: Calibration
+    scalar_target: bool
+    n_effective: float
+
+    def held_out(self, rows: np.ndarray) -> LabelDistributions:
+        """The leave-one-out distributions of some training rows; IIS has none."""
+        grid, (tails, max_coverage) = self.fit.targets.grid, self.calibration
+        return LabelDistributions(
+            self.fit.held_out(rows),
+            grid.labels,
+            grid.cells,
+            interval_tails=tails,
+            max_coverage=max_coverage,
+        )
+
+
 def fit_regressors(
-    models: list[Any], sample: Sample, labels: ArrayLike | None, calibrate: bool = True
-) -> Iterator[Any]:
-    """Fit regressors that differ only in width and penalties, and yield each."""
-    first, (X, y, *_) = models[0], sample
-    observations = count_observations(sample)
-    counts, uncertain = observations.counts, first.target_type in UNCERTAIN_TYPES
-    grid = make_grid(labels, y, first.target_type, counts)
-    problems = [_problem(model, y, grid, counts) for model in models]
+    models: list[Any],
+    sample: Sample,
+    labels: ArrayLike | None,
+    calibrate: bool = True,
+    observations: Observations | None = None,
+) -> Iterator[FittedRegressor]:
+    """Yield a fit for each of `models`, which are only read.
+
+    Parameters
+    ----------
+    models : list of IISLLDRegressor
+        They differ only in width and penalties. Each fit starts from the one before.
+    sample : Sample
+        The training data.
+    labels : array-like of shape (n_labels,) or None
+        The grid; None infers it.
+    calibrate : bool
+        Whether to calibrate the intervals on leave-one-out distributions.
+    observations : Observations or None
+        What each row amounts to; None counts them from the sample.
+    """
+    first, X, y = models[0], sample.X, sample.y
+    kind = target_type_of(first.target_type, y)
+    observations = observations or count_observations(sample)
+    n_effective = float(observations.evidence.sum())
+    grid = kind.grid(labels, y, observations.counts)
+    problems = [_problem(model, kind, y, grid, observations.counts) for model in models]
     start = _warm_start(first, problems[0].targets, X.shape[1])
     if first.solver == "iis":
         fits = iter([_fit_iis(X, problems[0], first.fit_intercept, start)])
     else:
-        points = point_labels(y, first.target_type) if uncertain else y
+        points = kind.points(y) if kind.scalar else y
         fits = fit_path(X, points, observations, problems, first.fit_intercept, start)
-    for model, fit in zip(models, fits, strict=True):
+    for fit in fits:
         if not fit.converged:
             warnings.warn(
                 f"The solver did not converge in {fit.n_iter} iterations. "
                 "Raise max_iter, tol or alpha.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
-        model._coef, model.intercept_, model.alpha_, model.smoothness_ = fit[:4]
-        model._columns = fit.columns
-        model.feature_scale_, model.n_features_in_ = fit.units, X.shape[1]
-        model.labels_, model.cells_ = grid.labels, grid.cells
-        model.n_iter_, model.scalar_target_ = fit.n_iter, y.ndim == 1 or uncertain
-        # Without the floor, `balance` would let labels that have no data win.
-        model.label_frequencies_ = np.maximum(fit.targets.frequencies, 1 / counts.sum())
-        errors = getattr(fit.targets, "rater_errors", None)
-        model.rater_bias_, model.rater_std_ = (None, None) if errors is None else errors
-        calibration = Calibration(None, 1 - grid.n_beyond / (counts.sum() + 1))
-        if calibrate and model.scalar_target_ and fit.held_out:
-            calibration = _widen(calibration, fit, y, first.target_type, observations)
-        model.interval_tails_, model.max_coverage_ = calibration
-        yield model
-
-
-def make_grid(
-    labels: ArrayLike | None, y: np.ndarray, target_type: str, counts: np.ndarray
-) -> Grid:
-    """The grid for a checked y of any type."""
-    if target_type in UNCERTAIN_TYPES:
-        return uncertain_grid(labels, y, target_type, counts)
-    return (
-        resolve_grid(labels, y, counts) if y.ndim == 1 else Grid.of(np.asarray(labels))
-    )
+        within_grid = 1 - grid.n_beyond / (observations.counts.sum() + 1)
+        fitted = FittedRegressor(
+            fit, Calibration(None, within_grid), kind.scalar, n_effective
+        )
+        if calibrate and kind.scalar and fit.held_out:
+            fitted = fitted._replace(calibration=_widen(fitted, kind, y, observations))
+        yield fitted
 
 
 def _widen(
-    calibration: Calibration,
-    fit: Fit,
-    y: np.ndarray,
-    target_type: str,
-    observations: Observations,
+    fitted: FittedRegressor, kind: TargetType, y: np.ndarray, observations: Observations
 ) -> Calibration:
     """Calibrate the intervals on leave-one-out distributions."""
-    counts, grid = observations.counts, fit.targets.grid
+    counts = observations.counts
     rows = some_rows(counts)
-    held_out, truth = fit.held_out(rows), y[rows]
-    if target_type in UNCERTAIN_TYPES:
-        truth = impute(truth, target_type, grid, held_out)
+    ranks = kind.ranks(y[rows], fitted.held_out(rows))
     # However heavy, an observation shows only one error; it may count as five rows.
     excess = np.maximum(observations.shares[rows] * counts.sum() / 5, 1)
-    return calibration.stretched(held_out, grid.cells, truth, counts[rows] / excess)
+    return fitted.calibration.stretched(ranks, counts[rows] / excess)
 
 
 def _penalty(value: float | str, name: str) -> float | None:
@@ -130,19 +142,20 @@ def _penalty(value: float | str, name: str) -> float | None:
     return None
 
 
-def _problem(model: Any, y: np.ndarray, grid: Grid, counts: np.ndarray) -> Problem:
+def _problem(
+    model: Any, kind: TargetType, y: np.ndarray, grid: Grid, counts: np.ndarray
+) -> Problem:
     request = check_parameters(model)
     spread = model.distribution, model.sigma, model.l
     kernel = choose_kernel(*spread, grid)
-    if model.target_type in UNCERTAIN_TYPES:
-        targets: Targets = uncertain_targets(y, model.target_type, grid, kernel, counts)
-    elif y.ndim == 2 and spread != ("auto", None, None):
+    if model.solver == "iis" and kind.uncertain:
+        raise ValueError(f"target_type={model.target_type!r} needs solver='lbfgs'.")
+    if not kind.scalar and spread != ("auto", None, None):
         raise ValueError(
             "y already holds distributions, so distribution, sigma and l would "
             "have no effect; leave them unset."
         )
-    else:
-        targets = Targets(y, grid, kernel if y.ndim == 1 else None, counts)
+    targets = kind.targets(y, grid, kernel, counts)
     n_steps = model.max_iter or DEFAULT_MAX_ITER[model.solver]
     steps = partial(range, n_steps)
     if model.verbose:  # L-BFGS stops long before its limit, so its bar only counts.

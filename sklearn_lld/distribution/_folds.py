@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_lld._labels.decisions import mass_below
-from sklearn_lld._labels.grid import Grid
-from sklearn_lld._labels.imputation import impute
 from sklearn_lld._labels.observations import Sample
-from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, label_bounds
+from sklearn_lld._labels.target_types import target_type_of
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.distribution._fitting import fit_regressors
 from sklearn_lld.distribution._regressor import IISLLDRegressor
@@ -35,18 +32,16 @@ def score_fold(
     )
 
     X, y, weights, _ = sample.take(test)
-    uncertain = models[0].target_type in UNCERTAIN_TYPES
-    low, high = label_bounds(y, models[0].target_type) if uncertain else (y, y)
+    kind = target_type_of(models[0].target_type, y)
+    low, high = kind.bounds(y).T
     scores, ranks = np.empty(len(order)), np.empty((len(order), 2, len(test)))
-    for i, model in zip(order, fitted, strict=True):
+    for i, model, result in zip(order, models, fitted, strict=True):
+        model._adopt(result)
         predicted = np.empty(len(test))
         for rows in row_blocks(len(test), len(model.labels_)):
-            predicted[rows], mass = model.predict(X[rows], return_distribution=True)
-            truth = y[rows]
-            if uncertain:
-                grid = Grid.of(model.labels_)._replace(cells=model.cells_)
-                truth = impute(truth, model.target_type, grid, mass)
-            ranks[i, :, rows] = mass_below(mass, model.cells_, truth)
+            distributions = model._distributions(X[rows])
+            predicted[rows] = model._decide(distributions)
+            ranks[i, :, rows] = kind.ranks(y[rows], distributions)
         if scorer is None:
             errors = np.abs(predicted - predicted.clip(low, high))
             scores[i] = -np.average(errors, weights=weights)

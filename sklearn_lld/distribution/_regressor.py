@@ -5,11 +5,12 @@ from typing import Self
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from sklearn_lld._labels.target_types import column_labels
-from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES
+from sklearn_lld._labels.observations import Observations
+from sklearn_lld._labels.target_types import target_type_of
+from sklearn_lld._labels.target_types.exact import column_labels
 from sklearn_lld._utils.validation import atomic_fit
 from sklearn_lld.distribution._base import BaseLinearRegressor
-from sklearn_lld.distribution._fitting import fit_regressors
+from sklearn_lld.distribution._fitting import FittedRegressor, fit_regressors
 
 
 class IISLLDRegressor(BaseLinearRegressor):
@@ -101,6 +102,9 @@ class IISLLDRegressor(BaseLinearRegressor):
         Whether y held labels, as opposed to distributions.
     n_iter_ : int
         The number of iterations.
+    n_effective_ : float
+        How many independent observations the training rows amount to, given their
+        copies and weights.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -180,11 +184,23 @@ class IISLLDRegressor(BaseLinearRegressor):
         self
             The fitted estimator.
         """
-        sample, labels = self._check_training_data(X, y, sample_weight), self.labels
-        if sample.y.ndim == 2 and self.target_type not in UNCERTAIN_TYPES:
-            labels = column_labels(y, sample.y, labels)
-        next(fit_regressors([self], sample, labels))
+        self._fit(X, y, sample_weight)
         return self
+
+    def _fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        observations: Observations | None = None,
+    ) -> FittedRegressor:
+        """`fit`, for a caller that may know what the rows amount to."""
+        sample, labels = self._check_training_data(X, y, sample_weight), self.labels
+        if not target_type_of(self.target_type, sample.y).scalar:
+            labels = column_labels(y, sample.y, labels)
+        fitted = next(fit_regressors([self], sample, labels, observations=observations))
+        self._adopt(fitted)
+        return fitted
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

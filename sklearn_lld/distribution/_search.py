@@ -13,16 +13,12 @@ from sklearn_lld._labels.calibration import Calibration
 from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.kernels import choose_kernel
 from sklearn_lld._labels.observations import count_observations
-from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
+from sklearn_lld._labels.target_types import target_type_of
 from sklearn_lld._utils.folds import weighted_splits
 from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.validation import atomic_fit, check_real
 from sklearn_lld.distribution._base import BaseLinearRegressor
-from sklearn_lld.distribution._fitting import (
-    check_parameters,
-    fit_regressors,
-    make_grid,
-)
+from sklearn_lld.distribution._fitting import check_parameters, fit_regressors
 from sklearn_lld.distribution._folds import Search, score_fold
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 
@@ -108,6 +104,8 @@ class IISLLDRegressorCV(BaseLinearRegressor):
     labels_ : ndarray of shape (n_labels,)
         The grid of the refitted model, which also gives `coef_` and every other
         attribute of :class:`IISLLDRegressor`.
+    n_effective_ : float
+        How many independent observations the training rows amount to.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -194,21 +192,21 @@ class IISLLDRegressorCV(BaseLinearRegressor):
             The fitted estimator.
         """
         sample = self._check_training_data(X, y, sample_weight)
-        uncertain = self.target_type in UNCERTAIN_TYPES
-        if sample.y.ndim != 1 and not uncertain:
+        kind = target_type_of(self.target_type, sample.y)
+        if not kind.scalar:
             raise ValueError(
                 "y holds distributions, so there is no width to search; use "
                 "IISLLDRegressor."
             )
         observations = count_observations(sample)
         counts = observations.counts
-        grid = self._grid(make_grid(self.labels, sample.y, self.target_type, counts))
+        grid = self._grid(kind.grid(self.labels, sample.y, counts))
         shared = {name: getattr(self, name) for name in _SHARED_PARAMS}
         candidates = [shared | params for params in grid]
         for candidate in candidates:
             check_parameters(IISLLDRegressor(**candidate))
         scorer = _find_scorer(self.scoring)
-        points = point_labels(sample.y, self.target_type)
+        points = kind.points(sample.y)
         splits = weighted_splits(
             self.cv, sample.X, points, groups, counts, observations.ids
         )
@@ -219,12 +217,7 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         scores = np.array([scores for scores, _ in folds])
         self._rank(grid, scores, np.array([part.sum() for part in tested]))
         best = IISLLDRegressor(**candidates[self.best_index_])
-        fitted = vars(
-            next(fit_regressors([best], sample, self.labels, calibrate=False))
-        )
-        learnt = fitted.keys() - best.get_params().keys()
-        for name in learnt:
-            setattr(self, name, fitted[name])
+        self._adopt(next(fit_regressors([best], sample, self.labels, calibrate=False)))
         ranks = np.hstack([ranks[self.best_index_] for _, ranks in folds])
         self.interval_tails_ = Calibration().conformal(ranks, np.hstack(tested)).tails
         return self

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels.decisions import check_decision, decide
+from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.grid import Grid, check_width, check_within
 from sklearn_lld._labels.kernels import Kernel, choose_kernel, encode
 from sklearn_lld._labels.placement import resolve_grid
@@ -166,7 +167,8 @@ class LabelDistributionTransformer(SavedModelMixin, TransformerMixin, BaseEstima
         # A spread in steps peaks at its own label, whatever the cells' widths.
         by_mass = self.width_in_steps_ and self.decision == "mode"
         cells = Grid.of(self.labels_).cells if by_mass else self.cells_
-        values = decide(mass, self.labels_, cells, self.decision)
+        mass /= mass.sum(axis=1, keepdims=True)
+        values = decide(LabelDistributions(mass, self.labels_, cells), self.decision)
         return values if self.input_ndim_ == 1 else values[:, None]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

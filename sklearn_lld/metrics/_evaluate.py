@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
+from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.unwrap import (
     final_model,
@@ -66,14 +67,16 @@ def interval_width(
 
 def crps(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
     model = final_model(estimator)
-    labels, predicted = grid_and_distributions(estimator, X)
     if holds_distributions(model, y):
+        labels, predicted = grid_and_distributions(estimator, X)
         mass = align_columns(y, labels)
         check_consistent_length(mass, predicted)
         gaps = (predicted - mass).cumsum(axis=1)[:, :-1]
         return weighted_mean(gaps**2 @ np.diff(labels), sample_weight)
-    bounds = read_bounds(model, y)
-    return _ordinal.crps(bounds, predicted, labels, sample_weight=sample_weight)
+    distributions = LabelDistributions.from_estimator(estimator, X)
+    return _ordinal.crps(
+        read_bounds(model, y), distributions, sample_weight=sample_weight
+    )
 
 
 def distance(
@@ -83,11 +86,13 @@ def distance(
     ready_made = holds_distributions(model, y)
     if ready_made and not hasattr(model, "predict_distribution"):
         return measure(y, estimator.predict(X), sample_weight=sample_weight)
-    labels, predicted = grid_and_distributions(estimator, X)
+    distributions = LabelDistributions.from_estimator(estimator, X)
+    labels, predicted = distributions.labels, distributions.mass
     check_consistent_length(y, predicted)
     if ready_made:
         return measure(align_columns(y, labels), predicted, sample_weight=sample_weight)
     bounds, weights, _ = read_truth(model, X, y, sample_weight)
+    bounds = distributions._to_grid(bounds)
     total = 0.0
     for rows in row_blocks(*predicted.shape):
         if weight := weights[rows].sum():

@@ -4,16 +4,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_consistent_length
 
-from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._labels.distributions import LabelDistributions
+from sklearn_lld._labels.target_types.ranges import centres
 from sklearn_lld._utils.validation import check_real, check_vector, check_weights
 from sklearn_lld.metrics._distances import weighted_mean
-from sklearn_lld.metrics._truth import centres, check_bounds, check_predicted
+from sklearn_lld.metrics._truth import check_bounds, check_predicted
 
 
 def crps(
     y_true: ArrayLike,
-    distributions: ArrayLike,
-    labels: ArrayLike,
+    distributions: ArrayLike | LabelDistributions,
+    labels: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float:
@@ -29,10 +30,12 @@ def crps(
     y_true : array-like of shape (n_samples,) or (n_samples, 2)
         True labels, which may lie between or beyond `labels`. Or ranges that hold
         them, possibly with infinite ends; the gap inside a range is left out.
-    distributions : array-like of shape (n_samples, n_labels)
-        Predicted distributions.
-    labels : array-like of shape (n_labels,)
-        Their increasing grid, or names of categories, which count as one apart.
+    distributions : LabelDistributions or array-like of shape (n_samples, n_labels)
+        Predicted distributions. An array has all its probability on the labels
+        themselves; the object spreads it over their cells, as the scorer does.
+    labels : array-like of shape (n_labels,), default=None
+        For an array: its increasing grid, or names of categories, which count as one
+        apart.
     sample_weight : array-like of shape (n_samples,), default=None
         Row weights.
 
@@ -47,17 +50,8 @@ def crps(
     >>> crps([2], [[0.5, 0.0, 0.5]], labels=[0, 1, 2])
     0.5
     """
-    bounds, mass, grid = check_predicted(y_true, distributions, labels)
-    low, high = bounds.T
-    scores = np.maximum(low - grid[-1], 0) + np.maximum(grid[0] - high, 0)
-    steps = np.diff(grid)
-    for rows in row_blocks(len(mass), len(grid)):
-        cumulative = mass[rows, :-1].cumsum(axis=1)
-        below = (low[rows, None] - grid[:-1]).clip(0, steps)
-        above = (grid[1:] - high[rows, None]).clip(0, steps)
-        scores[rows] += np.vecdot(cumulative**2, below)
-        scores[rows] += np.vecdot((1 - cumulative) ** 2, above)
-    return weighted_mean(scores, sample_weight)
+    bounds, predicted = check_predicted(y_true, distributions, labels)
+    return weighted_mean(predicted._crps(*bounds.T), sample_weight)
 
 
 ranked_probability_score = crps

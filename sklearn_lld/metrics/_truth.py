@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from sklearn_lld._labels.grid import check_labels, check_on_grid, check_width
-from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, label_bounds
+from sklearn_lld._labels.distributions import LabelDistributions
+from sklearn_lld._labels.grid import check_width
+from sklearn_lld._labels.target_types import TargetType, target_type_of
+from sklearn_lld._labels.target_types.ranges import Ranges
 from sklearn_lld._utils.unwrap import final_model, model_and_features
 from sklearn_lld._utils.validation import check_target, check_vector, check_weights
 
@@ -42,44 +44,44 @@ def read_truth(
 
 def holds_distributions(model: Any, y: Any) -> bool:
     """Whether the model takes the columns of y for probabilities."""
-    uncertain = getattr(model, "target_type", None) in UNCERTAIN_TYPES
-    return not uncertain and np.shape(y)[1:] not in [(), (1,)]
+    return not _target_type(model, y).scalar
 
 
 def read_bounds(model: Any, y: Any) -> np.ndarray:
     """The lowest and highest label that each row of y allows; shape (n, 2)."""
-    if getattr(model, "target_type", None) in UNCERTAIN_TYPES:
-        return np.column_stack(label_bounds(y, model.target_type))
+    if (kind := _target_type(model, y)).uncertain:
+        return kind.bounds(kind.check(y))
     return check_bounds(_on_scale(model, y))
 
 
 def check_bounds(y_true: ArrayLike) -> np.ndarray:
     """Return ranges of shape (n, 2), given those or labels."""
     if np.shape(y_true)[1:] == (2,):
-        return np.column_stack(label_bounds(y_true, "range"))
+        return Ranges().check(y_true)
     y = check_vector(y_true, "y_true")
     return np.column_stack([y, y])
 
 
-def centres(bounds: np.ndarray) -> np.ndarray:
-    """The middle of each range, or its one finite end."""
-    finite = np.isfinite(bounds)
-    return bounds.sum(axis=1, where=finite) / finite.sum(axis=1)
-
-
 def check_predicted(
-    y_true: ArrayLike, distributions: ArrayLike, labels: ArrayLike
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return ranges, distributions and their grid; categories become positions."""
-    if (levels := text_levels(labels)) is not None:
-        y_true, labels = positions(column_or_1d(y_true), levels), np.arange(len(levels))
-    bounds, grid = check_bounds(y_true), check_labels(labels)
-    mass = check_on_grid(distributions, grid)
-    check_consistent_length(bounds, mass)
-    return bounds, mass, grid
+    y_true: ArrayLike, distributions: Any, labels: ArrayLike | None
+) -> tuple[np.ndarray, LabelDistributions]:
+    """Return ranges, and distributions as an object; categories become positions."""
+    if isinstance(distributions, LabelDistributions) != (labels is None):
+        raise TypeError(
+            "Pass either an array of distributions and their labels, or "
+            "LabelDistributions and no labels."
+        )
+    if labels is not None:
+        if (levels := text_levels(labels)) is not None:
+            y_true = positions(column_or_1d(y_true), levels)
+            labels = np.arange(len(levels))
+        distributions = LabelDistributions.from_predictions(distributions, labels)
+    bounds = check_bounds(y_true)
+    check_consistent_length(bounds, distributions.mass)
+    return bounds, distributions
 
 
-def text_levels(labels: ArrayLike) -> np.ndarray | None:
+def text_levels(labels: ArrayLike | None) -> np.ndarray | None:
     """`labels` as an array if they are names of categories, or else None."""
     levels = np.asarray(labels)
     named = levels.ndim == 1 and any(isinstance(level, str) for level in levels)
@@ -130,6 +132,10 @@ def positions(values: Any, levels: np.ndarray) -> np.ndarray:
     except KeyError as error:
         raise ValueError(f"y holds {error}, which is not in {list(place)}.") from None
     return np.reshape(found, values.shape)
+
+
+def _target_type(model: Any, y: Any) -> TargetType:
+    return target_type_of(getattr(model, "target_type", "auto"), y)
 
 
 def _on_scale(model: Any, values: Any) -> np.ndarray:

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
+from sklearn_lld._labels.target_types.ranges import centres
 from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
 from sklearn_lld._utils.validation import check_target, encode_ids
 from sklearn_lld.metrics._truth import (
-    centres,
     holds_distributions,
     positions,
     read_bounds,

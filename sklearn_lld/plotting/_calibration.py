@@ -6,9 +6,8 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
-from sklearn_lld._labels.predictor import LabelPredictorMixin
+from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._utils.unwrap import model_and_features
 from sklearn_lld._utils.validation import check_vector
 from sklearn_lld.metrics import interval_coverage
@@ -96,8 +95,8 @@ class CalibrationDisplay:
     def from_predictions(
         cls,
         y_true: ArrayLike,
-        distributions: ArrayLike,
-        labels: ArrayLike,
+        distributions: ArrayLike | LabelDistributions,
+        labels: ArrayLike | None = None,
         *,
         coverages: ArrayLike = COVERAGES,
         sample_weight: ArrayLike | None = None,
@@ -119,9 +118,9 @@ class CalibrationDisplay:
         $returns_display
         """
         nominal = _check_coverages(coverages)
-        bounds, mass, grid = check_predicted(y_true, distributions, labels)
+        bounds, predicted = check_predicted(y_true, distributions, labels)
         levels = np.column_stack([1 - nominal, 1 + nominal]).ravel() / 2
-        ends = _Predicted().fit(grid).predict_quantiles(mass, levels)
+        ends = predicted.ppf(levels)
         observed = _observe(bounds, np.hsplit(ends, len(nominal)), sample_weight)
         return cls(nominal=nominal, observed=observed, name=name).plot(
             ax, **line_kwargs
@@ -149,17 +148,6 @@ class CalibrationDisplay:
         add_to_legend(ax, self.line_, self.name if name is None else name)
         self.ax_, self.figure_ = ax, ax.figure
         return self
-
-
-class _Predicted(LabelPredictorMixin, BaseEstimator):
-    """Gives quantiles to distributions that have been predicted already."""
-
-    def fit(self, labels: np.ndarray) -> Self:
-        self.labels_ = labels
-        return self
-
-    def predict_distribution(self, X: np.ndarray) -> np.ndarray:
-        return X
 
 
 def _check_coverages(coverages: ArrayLike) -> np.ndarray:

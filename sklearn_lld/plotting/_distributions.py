@@ -8,13 +8,17 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
-from sklearn_lld.metrics._truth import centres, check_predicted, read_truth, text_levels
+from sklearn_lld._labels.distributions import LabelDistributions
+from sklearn_lld._labels.target_types.ranges import centres
+from sklearn_lld._utils.unwrap import final_model
+from sklearn_lld.metrics._truth import check_predicted, read_truth, text_levels
 from sklearn_lld.plotting._axes import get_axes
 from sklearn_lld.plotting._docs import fill_docs
 
 # More columns than a figure has pixels cannot be told apart.
 MAX_COLUMNS = 1000
+# Rows that each have their own grid are drawn on an even one of this length.
+N_SHARED_LABELS = 300
 
 
 @fill_docs
@@ -83,19 +87,19 @@ class DistributionDisplay:
 
         $returns_display
         """
-        labels, distributions = grid_and_distributions(estimator, X)
+        distributions = LabelDistributions.from_estimator(estimator, X)
         bounds, weights, rows = read_truth(estimator, X, y)
         truth = np.bincount(rows, weights * centres(bounds))
         kwargs.setdefault("levels", getattr(final_model(estimator), "levels_", None))
         kwargs["label_name"] = kwargs.get("label_name") or getattr(y, "name", None)
-        return cls.from_predictions(truth, distributions, labels, **kwargs)
+        return cls.from_predictions(truth, distributions, **kwargs)
 
     @classmethod
     def from_predictions(
         cls,
         y_true: ArrayLike,
-        distributions: ArrayLike,
-        labels: ArrayLike,
+        distributions: ArrayLike | LabelDistributions,
+        labels: ArrayLike | None = None,
         *,
         label_name: str | None = None,
         levels: ArrayLike | None = None,
@@ -116,7 +120,8 @@ class DistributionDisplay:
 
         $returns_display
         """
-        bounds, mass, grid = check_predicted(y_true, distributions, labels)
+        bounds, predicted = check_predicted(y_true, distributions, labels)
+        grid, mass = _on_one_grid(predicted)
         display = cls(
             y_true=centres(bounds),
             distributions=mass,
@@ -173,6 +178,16 @@ class DistributionDisplay:
         mean = sparse.csr_array((np.repeat(1 / sizes, sizes), order, starts))
         middles = order[starts[:-1] + sizes // 2]
         return starts, mean @ self.distributions, self.y_true[middles]
+
+
+def _on_one_grid(predicted: LabelDistributions) -> tuple[np.ndarray, np.ndarray]:
+    """Labels that all rows share, and the mass on them."""
+    if not predicted._is_moved:
+        return predicted.labels, predicted.mass
+    ends = predicted.ppf([0.001, 0.999])
+    ends = ends[np.isfinite(ends)]
+    labels = np.unique(np.linspace(ends.min(), ends.max(), N_SHARED_LABELS))
+    return labels, predicted._mass_on(np.c_[labels, labels])
 
 
 def _cell_edges(labels: np.ndarray) -> np.ndarray:

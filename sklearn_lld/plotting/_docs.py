@@ -21,10 +21,10 @@ y : array-like of shape (n_samples,) or (n_samples, n_columns)
     Row weights.""",
     "distributions": """y_true : array-like of shape (n_samples,) or (n_samples, 2)
     True labels, or ranges that hold them.
-distributions : array-like of shape (n_samples, n_labels)
+distributions : LabelDistributions or array-like of shape (n_samples, n_labels)
     Predicted distributions.
-labels : array-like of shape (n_labels,)
-    Their grid, or names of categories in their order.""",
+labels : array-like of shape (n_labels,), default=None
+    For an array: its grid, or names of categories in their order.""",
     "coverages": """coverages : array-like, default=(0.1, ..., 0.95)
     The nominal coverages, each between 0 and 1.""",
     "name": """name : str, default=None

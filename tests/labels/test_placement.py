@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sklearn_lld import LabelDistributions
 from sklearn_lld import LabelDistributionTransformer as Encoder
-from sklearn_lld._labels.decisions import mass_below, quantiles
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,8 @@ def test_cells_are_ordered_and_quantiles_invert_ranks(
     assert np.all(np.diff(np.c_[cells[:, 0], labels, cells[:, 1]].ravel()) >= 0)
     assert np.all(np.diff(labels) > 0)
     mass, level = rng.dirichlet(np.ones(len(labels)), 5), rng.random(1)
-    below, at_most = mass_below(mass, cells, quantiles(mass, cells, level)[:, 0])
+    predicted = LabelDistributions(mass, labels, cells)
+    below, at_most = predicted._ranks(predicted.ppf(level)[:, 0])
     assert np.all((below <= level + 1e-7) & (level <= at_most + 1e-7))
 
 

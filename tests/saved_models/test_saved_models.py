@@ -60,7 +60,8 @@ def test_the_newest_version_holds_what_a_fit_holds_today():
         assert set(vars(load(pickle.dumps(model)))) == set(vars(saved)), name
 
 
-ESTIMATORS = [getattr(sklearn_lld, name) for name in sklearn_lld.__all__]
+PUBLIC = [getattr(sklearn_lld, name) for name in sklearn_lld.__all__]
+ESTIMATORS = [cls for cls in PUBLIC if hasattr(cls, "fit")]
 
 
 @pytest.mark.parametrize("cls", ESTIMATORS)

@@ -7,21 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_consistent_length, get_tags, indexable
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.observations import Sample
 from sklearn_lld._labels.predictor import LabelPredictorMixin
-from sklearn_lld._labels.target_types import column_labels, read_target
-from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, point_labels
+from sklearn_lld._labels.target_types import read_target, target_type_of
+from sklearn_lld._labels.target_types.exact import column_labels
 from sklearn_lld._utils.folds import plain_groups
 from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
 from sklearn_lld._utils.validation import (
     atomic_fit,
+    check_column_names,
     check_weights,
     private_rng,
-    unpack_rows,
 )
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 from sklearn_lld.distribution._stacking import members
@@ -89,6 +90,9 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         The grid.
     cells_, interval_tails_, max_coverage_, scalar_target_
         Those of the final estimator; see :class:`IISLLDRegressor`.
+    n_effective_ : float
+        How many independent observations the training rows amount to, given their
+        copies and weights.
     n_features_in_ : int
         The number of columns of X, if it had any.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -173,7 +177,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         self._check_columns(X, reset=True)
         check_consistent_length(marks, target)
         sample = Sample.of(marks, target, weights)
-        points = point_labels(target, self.target_type)
+        points = target_type_of(self.target_type, target).points(target)
         folds = make_folds(self.cv, sample, points, groups)
         folds = folds if estimators else folds.merged()
         rows, counts, splits = folds.rows, folds.counts, folds.splits
@@ -205,7 +209,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         metadata = (None if part is None else part[tested] for part in (weighting, ids))
         members.fit_with(final, features, target[rows[tested]], *metadata)
         self.final_estimator_, model = final, final_model(final)
-        self.labels_ = model.labels_
+        self.labels_, self.n_effective_ = model.labels_, float(counts.sum())
         for name in _FROM_FINAL:
             setattr(
                 self, name, getattr(model, name, getattr(LabelPredictorMixin, name))
@@ -261,11 +265,15 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         tags.input_tags.sparse = all(own.sparse for own in inner)
         return tags
 
-    def _decide(self, distributions: np.ndarray) -> np.ndarray:
+    def _decide(self, distributions: LabelDistributions) -> np.ndarray:
         model = final_model(self.final_estimator_)
         if isinstance(model, LabelPredictorMixin):
             return model._decide(distributions)
         return super()._decide(distributions)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if version == 2 and "labels_" in state:
+            state["n_effective_"] = None
 
     def _named(self) -> dict[str, Any]:
         """Empty for a bad `estimators`, which only `fit` may refuse."""
@@ -293,13 +301,12 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         return used
 
     def _check_columns(self, X: Any, reset: bool) -> None:
-        X = unpack_rows(X)
-        validate_data(self, X, reset=reset, skip_check_array=True)
+        check_column_names(self, X, reset=reset)
 
     def _make_final(
         self, y: Any, target: np.ndarray, weights: np.ndarray, rng: np.random.Generator
     ) -> Any:
-        ready_made = target.ndim == 2 and self.target_type not in UNCERTAIN_TYPES
+        ready_made = not target_type_of(self.target_type, target).scalar
         final = IISLLDRegressor("auto" if ready_made else "single", tol=FINAL_TOL)
         inferred = self.labels is None and target.ndim == 1
         if inferred and len(np.unique(target[weights > 0])) >= MANY_LABELS:

@@ -1,40 +1,62 @@
-"""Read y: labels, distributions, or uncertain labels."""
+"""Targets that are taken as they are: labels, and ready-made distributions."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from sklearn_lld._labels.grid import check_label_count, check_labels, check_width
-from sklearn_lld._labels.uncertain import UNCERTAIN_TYPES, check_uncertain
-from sklearn_lld._utils.validation import check_option, check_target
+from sklearn_lld._labels.grid import Grid, check_label_count, check_labels, check_width
+from sklearn_lld._labels.kernels import Kernel
+from sklearn_lld._labels.target_types.base import TargetType
+from sklearn_lld._labels.targets import Targets
+from sklearn_lld._utils.validation import check_target
 
 # In so many rows, one column is no longer below another by chance.
 MIN_ORDERED_ROWS = 10
 
 
-def read_target(y: Any, target_type: str) -> np.ndarray:
-    """Return labels (n,), rows that sum to 1, or the columns of an uncertain type."""
-    check_option(target_type, "target_type", ("auto", "distribution", *UNCERTAIN_TYPES))
-    if y is None:
-        raise ValueError(
-            "This estimator requires y to be passed, but the target y is None."
-        )
-    if target_type in UNCERTAIN_TYPES:
-        return check_uncertain(y, target_type)
-    cells = np.asarray(y)
-    if cells.dtype.kind in "OSU" and _holds_words(cells):
-        raise ValueError(
-            "y holds categories or missing values, not numbers. For ordered categories "
-            "use OrdinalLLDClassifier."
-        )
-    if target_type == "auto" and cells.ndim == 2 and cells.shape[1] > 1:
-        _refuse_uncertain(y)
-    target = check_target(y, "y")
-    if target_type == "distribution" and target.ndim == 1:
-        raise ValueError("target_type='distribution' needs one column of y a label.")
-    return target
+class Labels(TargetType):
+    """One number a row."""
+
+    def check(self, y: Any) -> np.ndarray:
+        _refuse_text(y)
+        return check_target(y, "y")
+
+    def points(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+
+@dataclass(frozen=True)
+class Distributions(TargetType):
+    """One column for each label; `guessed` unless the user has said so."""
+
+    guessed: bool = False
+    scalar = False
+
+    def check(self, y: Any) -> np.ndarray:
+        _refuse_text(y)
+        if self.guessed:
+            _refuse_uncertain(y)
+        target = check_target(y, "y")
+        if target.ndim == 1:
+            raise ValueError(
+                "target_type='distribution' needs one column of y a label."
+            )
+        return target
+
+    def points(self, y: np.ndarray) -> np.ndarray:
+        return y @ np.arange(y.shape[1])
+
+    def grid(self, labels: ArrayLike | None, y: np.ndarray, counts: np.ndarray) -> Grid:
+        """`labels` comes from `column_labels`."""
+        return Grid.of(np.asarray(labels))
+
+    def targets(
+        self, y: np.ndarray, grid: Grid, spread: Kernel, counts: np.ndarray
+    ) -> Targets:
+        return Targets(y, grid, None, counts)
 
 
 def column_labels(y: Any, target: np.ndarray, labels: ArrayLike | None) -> np.ndarray:
@@ -85,3 +107,12 @@ def _refuse_uncertain(y: Any) -> None:
         f"{sign}, so it does not look like distributions. Set target_type to 'range' "
         "(lowest, highest), 'mean_std', 'ratings' (NaN for none) or 'distribution'."
     )
+
+
+def _refuse_text(y: Any) -> None:
+    cells = np.asarray(y)
+    if cells.dtype.kind in "OSU" and _holds_words(cells):
+        raise ValueError(
+            "y holds categories or missing values, not numbers. For ordered categories "
+            "use OrdinalLLDClassifier."
+        )
