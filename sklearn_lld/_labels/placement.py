@@ -20,8 +20,14 @@ WIDE_GAP = 30
 MAX_BLUR = 0.01
 
 
-def resolve_grid(labels: ArrayLike | None, y: np.ndarray, counts: np.ndarray) -> Grid:
-    """The grid for `y`, where row i counts `counts[i]` times; `labels` may be None."""
+def resolve_grid(
+    labels: ArrayLike | None, y: np.ndarray, counts: np.ndarray, strays: bool = False
+) -> Grid:
+    """The grid of the given `labels`, or for None one that follows y.
+
+    Row i counts `counts[i]` times. A few values far from all others get labels only if
+    `strays` is true, as a mean needs them to.
+    """
     values, index = np.unique(y[counts > 0], return_inverse=True)
     # Rounded, so that equivalent weights fall on the same side of every threshold.
     counts = np.bincount(index, counts[counts > 0]).astype(np.float32).astype(float)
@@ -34,13 +40,15 @@ def resolve_grid(labels: ArrayLike | None, y: np.ndarray, counts: np.ndarray) ->
     if len(values) == 1:
         return Grid.of(values)
 
-    values, counts, n_wild = _drop_wild_values(values, counts)
+    n_strays = 0.0
+    if not strays:
+        values, counts, n_strays = _drop_strays(values, counts)
     wide = _wide_gaps(values)
     scale = _find_scale(values, counts, wide)
     chosen = _place_labels(values, counts, wide) if scale is None else scale
     grid = Grid.of(chosen)._replace(
         segments=np.searchsorted(values[:-1][wide], chosen),
-        n_beyond=n_wild
+        n_beyond=n_strays
         + np.sum(counts[[0, -1]] < (1.5 if _is_complete(counts) else EVIDENT)),
     )
     grid = _set_atoms_apart(grid, values, counts)
@@ -72,7 +80,7 @@ def _wide_gaps(values: np.ndarray) -> np.ndarray:
     return wide
 
 
-def _drop_wild_values(
+def _drop_strays(
     values: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Leave out a stray row or two beyond a wide gap, and say how many that was.

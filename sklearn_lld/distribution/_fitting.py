@@ -18,9 +18,12 @@ from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.kernels import choose_kernel
 from sklearn_lld._labels.observations import Observations, Sample, count_observations
+from sklearn_lld._labels.placement import resolve_grid
 from sklearn_lld._labels.target_types import TargetType, target_type_of
+from sklearn_lld._labels.target_types.exact import Labels
 from sklearn_lld._labels.targets import Targets
 from sklearn_lld._utils.validation import check_option, check_real
+from sklearn_lld.distribution._linear.balance import balance_means
 from sklearn_lld.distribution._linear.iis.solver import solve_iis
 from sklearn_lld.distribution._linear.lbfgs.descent import Request
 from sklearn_lld.distribution._linear.leave_one_out import some_rows
@@ -97,7 +100,11 @@ def fit_regressors(
     kind = target_type_of(first.target_type, y)
     observations = observations or count_observations(sample)
     n_effective = float(observations.evidence.sum())
-    grid = kind.grid(labels, y, observations.counts)
+    balanced = first.decision == "mean" and isinstance(kind, Labels)
+    if balanced:
+        grid = resolve_grid(labels, y, observations.counts, strays=True)
+    else:
+        grid = kind.grid(labels, y, observations.counts)
     problems = [_problem(model, kind, y, grid, observations.counts) for model in models]
     start = _warm_start(first, problems[0].targets, X.shape[1])
     if first.solver == "iis":
@@ -113,6 +120,8 @@ def fit_regressors(
                 ConvergenceWarning,
                 stacklevel=5,
             )
+        if balanced and first.fit_intercept:
+            fit = balance_means(fit, X)
         within_grid = 1 - grid.n_beyond / (observations.counts.sum() + 1)
         fitted = FittedRegressor(
             fit, Calibration(None, within_grid), kind.scalar, n_effective

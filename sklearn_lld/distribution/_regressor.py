@@ -53,7 +53,9 @@ class IISLLDRegressor(BaseLinearRegressor):
         more where labels are common, which suits skewed targets such as age.
     decision : {"median", "mode", "mean"}, default="median"
         How `predict` picks a label. The median is best for absolute error, the mean
-        for squared error; the mode is the paper's.
+        for squared error; the mode is the paper's. A fit for the mean keeps even stray
+        labels, and sets the intercepts so that the training rows' means average to the
+        mean of y.
     balance : float, default=0.0
         From 0 to 1. Before the decision, each probability is divided by the label's
         training frequency to this power, which helps rare labels. Distributions,

@@ -59,11 +59,21 @@ class State(NamedTuple):
 
 
 def cold_start(objective: Objective) -> State:
-    """Uniform predictions, with penalties worth about one observation."""
-    n_labels = len(objective.targets.grid.labels)
-    alpha = 1 / (objective.targets.counts.sum() * n_labels)
-    penalty = Penalty(alpha, usual_smoothness(n_labels))
-    return State(np.zeros(objective.shape), penalty)
+    """Predictions that ignore X, with penalties worth about one observation.
+
+    Each segment of the grid starts at its true share. From uniform predictions, the
+    first step would far overshoot a label that most rows have, and the tuning would
+    take the lack of curvature there for a lack of noise.
+    """
+    targets = objective.targets
+    n_rows, n_labels = targets.counts.sum(), len(targets.grid.labels)
+    segments = np.unique(targets.grid.segments, return_inverse=True)[1]
+    shares = np.bincount(segments, targets.frequencies) + 1 / n_rows
+    logits = np.log(shares / np.bincount(segments))[segments]
+    theta = np.zeros(objective.shape)
+    constant = np.sqrt(objective.design.variances[0]) or np.inf
+    theta[:, 0] = (logits - logits[0]) @ objective.modes.vectors / constant
+    return State(theta, Penalty(1 / (n_rows * n_labels), usual_smoothness(n_labels)))
 
 
 def minimise(
