@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.distribution._linear.series import Fit
@@ -31,7 +32,9 @@ def balance_means(fit: Fit, X: Any) -> Fit:
         mass = predict_distribution(X[rows], fit.coef, fit.intercept)
         means += targets.weights[rows] @ (mass * places @ factors / (mass @ factors))
     wanted = targets.weights @ targets.y.clip(labels[0], labels[-1]) - labels[0]
-    shift = places * np.interp(wanted / np.ptp(labels), means, TILTS)
+    # On the scale of log odds, the mean is nearly linear in the tilt.
+    means = np.r_[wanted / np.ptp(labels), means].clip(1e-300, 1 - 1e-16)
+    shift = places * np.interp(logit(means[0]), logit(means[1:]), TILTS)
 
     def held_out(rows: np.ndarray) -> np.ndarray:
         return softmax(np.log(fit.held_out(rows).T) + shift[:, None]).T
