@@ -5,9 +5,12 @@ import copy
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
 
 from sklearn_lld import (
     GaussianCapacityEstimator,
@@ -15,6 +18,8 @@ from sklearn_lld import (
     IISLLDRegressorCV,
     LabelDistributionTransformer,
     MDSProjector,
+    OrdinalLLDClassifier,
+    StackingLLDRegressor,
     UncertaintyStudent,
     metrics,
 )
@@ -137,12 +142,28 @@ def test_missing_values_are_named(name, form, missing):
         run_everything(**data)
 
 
-@pytest.mark.parametrize("model", [IISLLDRegressor(), IISLLDRegressorCV([1])])
-def test_reordered_columns_are_refused(model):
-    X = frame(DATA["X"])
-    model.fit(X, DATA["y"])
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize(
+    "model",
+    [
+        IISLLDRegressor(),
+        IISLLDRegressorCV([1], cv=2),
+        StackingLLDRegressor([("ridge", Ridge())], cv=2),
+        OrdinalLLDClassifier(IISLLDRegressor()),
+        GaussianCapacityEstimator(),
+        MDSProjector(2, max_iter=1),
+        UncertaintyStudent(max_iter=1),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_reordered_columns_are_refused(model, table):
+    columns = dict(zip("abcd", FACES.data.T.copy(), strict=True))
+    model = clone(model).fit(table(columns), DATA["groups"])
+    assert list(model.feature_names_in_) == list("abcd")
+    apply = getattr(model, "predict", None) or model.transform
+    apply(table(columns))
     with pytest.raises(ValueError, match="same order"):
-        model.predict_interval(X.iloc[:, ::-1])
+        apply(table(dict(reversed(columns.items()))))
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,11 @@ from sklearn_lld._labels.grid import (
     label_widths,
 )
 from sklearn_lld._utils.unwrap import model_and_features
-from sklearn_lld._utils.validation import check_numbers, check_real, private_rng
+from sklearn_lld._utils.validation import (
+    check_extended_numbers,
+    check_real,
+    private_rng,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -193,11 +197,14 @@ class LabelDistributions:
         Returns
         -------
         ndarray of shape (n_samples, 2)
-            The lowest and the highest value of each interval, both included.
+            The lowest and the highest value of each interval, both included. One that
+            reaches into an open cell holds all of it.
         """
         coverage = check_real(coverage, "coverage", 0, 1, closed="neither")
         tail = Calibration(self.interval_tails, self.max_coverage).tail(coverage)
-        return self._quantiles(np.array([[tail, 1 - tail]]))
+        ends = on_cells.quantiles(self.mass, self.cells, np.array([[tail, 1 - tail]]))
+        lowest, highest = on_cells.known_range(self.cells)
+        return self._from_grid(ends.clip([-np.inf, lowest], [highest, np.inf]))
 
     def mean(self) -> np.ndarray:
         """The expected value of each row.
@@ -267,7 +274,8 @@ class LabelDistributions:
     def _mode(self) -> np.ndarray:
         """The label of the highest density in each row; shape (n,)."""
         density = self.mass / label_widths(self.labels, self.cells)
-        return self._from_grid(self.labels[density.argmax(axis=1), None])[:, 0]
+        values = np.where(np.isinf(self.cells).any(1), self.cells.sum(1), self.labels)
+        return self._from_grid(values[density.argmax(axis=1), None])[:, 0]
 
     def _ranks(self, y: np.ndarray) -> np.ndarray:
         """The probability of less than each row's y, and of at most y; shape (2, n).
@@ -346,15 +354,8 @@ class LabelDistributions:
 
     def _check_rows(self, values: ArrayLike, name: str) -> np.ndarray:
         """Return numbers of shape (1, k) or (n, k)."""
-        rows = check_numbers(
-            values if np.ndim(values) else [values],
-            dtype=np.float64,
-            ensure_2d=False,
-            ensure_all_finite=False,
-            input_name=name,
-        )
-        if np.isnan(rows).any():
-            raise ValueError(f"{name} contains NaN.")
+        listed = values if np.ndim(values) else [values]
+        rows = check_extended_numbers(listed, ensure_2d=False, input_name=name)
         if rows.ndim == 2 and len(rows) not in (1, len(self)):
             raise ValueError(
                 f"{name} must have shape (k,) or ({len(self)}, k), got {rows.shape}."

@@ -20,7 +20,8 @@ class Grid(NamedTuple):
     ----------
     labels : ndarray of shape (n_labels,)
     cells : ndarray of shape (n_labels, 2)
-        Each label's lowest and highest value. On a scale both are the label.
+        Each label's lowest and highest value. On a scale both are the label. The first
+        and the last cell may be open, with an infinite end.
     segments : ndarray of shape (n_labels,)
         Neither the default spread nor smoothness joins labels of different segments.
         An atom, a value that many rows share, is a segment of its own; so are the
@@ -46,6 +47,29 @@ class Grid(NamedTuple):
         even = np.allclose(np.diff(self.labels), grid_step(self.labels), 1e-3, 0)
         return even and not np.ptp(self.segments)
 
+    @property
+    def is_open(self) -> np.ndarray:
+        """Which cells have an infinite end; shape (n_labels,)."""
+        return np.isinf(self.cells).any(axis=1)
+
+    def opened(self, lowest: float | None, highest: float | None) -> Self:
+        """Add a cell for all values below `lowest`, and one for all above `highest`.
+
+        None adds no cell. Each is a segment, with a label one step inside it.
+        """
+        labels, cells, segments, n_beyond = self
+        step = grid_step(labels)
+        if lowest is not None:
+            end = min(lowest, cells[0, 0])
+            labels, cells = np.r_[end - step, labels], np.r_[[[-np.inf, end]], cells]
+            segments = np.r_[segments.max(initial=0) + 1, segments]
+        if highest is not None:
+            end = max(highest, cells[-1, 1])
+            labels, cells = np.r_[labels, end + step], np.r_[cells, [[end, np.inf]]]
+            segments = np.r_[segments, segments.max(initial=0) + 1]
+        n_beyond = max(n_beyond - (len(labels) - len(self.labels)), 0)
+        return type(self)(labels, cells, segments, n_beyond)
+
     def locate(self, y: np.ndarray) -> np.ndarray:
         """The index of the label that stands for each value."""
         borders = (self.cells[:-1, 1] + self.cells[1:, 0]) / 2
@@ -55,7 +79,7 @@ class Grid(NamedTuple):
 
 def label_widths(labels: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """What turns a density into each label's mass; ones on a scale."""
-    widths = cells[:, 1] - cells[:, 0]
+    widths = np.nan_to_num(cells[:, 1] - cells[:, 0], posinf=0)
     if not widths.any():
         return np.ones(len(labels))
     steps = np.diff(labels)

@@ -5,16 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import softmax
 
 from sklearn_lld._labels.grid import Grid, label_widths
 from sklearn_lld._labels.kernels import Kernel, encode
 from sklearn_lld._labels.targets import Targets
 
-# The error stops falling by then, although the likelihood creeps on.
-N_ROUNDS = 4
-# Powers of the last fit to try: down to a quarter of its deviation.
-POWERS = np.geomspace(1, 16, 9)
+# Rounds of EM. The error of the medians has stopped falling by then.
+N_ROUNDS = 6
+# The last fit may be sharpened until it has a quarter of its deviation.
+POWER_RANGE = (1, 16)
 
 
 class Evidence(NamedTuple):
@@ -54,6 +55,9 @@ class UncertainTargets(Targets):
         """Bayes' rule, for a prior of shape (n_samples, n_labels), then the spread."""
         likelihood, errors = self.evidence(self.observed, self.grid, prior, self.counts)
         blur = encode(self.grid.labels, self.grid, self.spread)
+        is_open = self.grid.is_open
+        blur[:, is_open], blur[is_open] = 0, np.eye(len(blur))[is_open]
+        blur /= blur.sum(axis=1, keepdims=True)
         return replace(
             self, y=_posterior(likelihood, prior) @ blur, rater_errors=errors
         )
@@ -64,16 +68,24 @@ class UncertainTargets(Targets):
         EM would take dozens of rounds to get their noise out of the model's spread.
         """
         likelihood, _ = self.evidence(self.observed, self.grid, prior, self.counts)
-        logits = np.log(prior + 1e-300)
         # It is the density that is sharpened, not the mass.
         log_widths = np.log(label_widths(self.grid.labels, self.grid.cells))
+        log_density = np.log(prior + 1e-300) - log_widths
+        # An open cell has no width, so its level is fitted along with the power.
+        levels = np.eye(len(log_widths))[self.grid.is_open]
 
-        def fit(power: float) -> float:
-            p = softmax(power * logits + (1 - power) * log_widths, axis=1)
-            return self.counts @ np.log(np.vecdot(p, likelihood) + 1e-6)
+        def loss(params: np.ndarray) -> tuple[float, np.ndarray]:
+            p = softmax(params[0] * log_density + (log_widths + params[1:] @ levels), 1)
+            # The floor keeps one wild observation from deciding.
+            chance = np.vecdot(p, likelihood)[:, None]
+            slopes = p * (chance - likelihood) / (chance + 1e-6)
+            gradient = np.c_[np.vecdot(slopes, log_density), slopes @ levels.T]
+            return -self.weights @ np.log(chance[:, 0] + 1e-6), self.weights @ gradient
 
-        power = max(POWERS, key=fit)
-        return power, (1 - power) * log_widths
+        start = np.r_[1.0, np.zeros(len(levels))]
+        bounds = [POWER_RANGE, *[(None, None)] * len(levels)]
+        power, *rest = minimize(loss, start, jac=True, bounds=bounds, tol=1e-6).x
+        return power, (1 - power) * log_widths + rest @ levels
 
 
 def draw_labels(likelihood: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -12,10 +12,12 @@ from sklearn.utils import indexable
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels import decisions
+from sklearn_lld._labels.cells import known_range
 from sklearn_lld._labels.distributions import LabelDistributions, read_distributions
 from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.target_types import target_type_of
 from sklearn_lld._utils.blocks import count_rows, row_blocks, take_rows
+from sklearn_lld._utils.unwrap import TRANSFORMED_TARGET
 from sklearn_lld._utils.validation import check_distributions, check_vector
 
 
@@ -87,13 +89,13 @@ class DistributionMixin:
         if return_distribution:
             distributions = self._distributions(X)
             cells = Grid.of(self.labels_).cells if self.cells_ is None else self.cells_
-            return self._decide(distributions), distributions._mass_on(cells)
+            return _Pair((self._decide(distributions), distributions._mass_on(cells)))
         if return_interval:
             share = 0.9 if coverage is None else coverage
             both = self._summarise(
                 X, lambda block: np.c_[self._decide(block), block.interval(share)]
             )
-            return both[:, 0], both[:, 1:]
+            return _Pair((both[:, 0], both[:, 1:]))
         if self.scalar_target_:
             return self._summarise(X, self._decide)
         if (self.decision, self.balance) != ("median", 0):
@@ -191,14 +193,33 @@ class LabelPredictorMixin(DistributionMixin, RegressorMixin):
         -------
         float
             R², averaged over the columns for distributions. A range's true label is
-            taken to be its value nearest to the prediction.
+            taken to be its value nearest to the prediction, and a prediction in an open
+            cell to be that cell's finite end.
         """
         kind = target_type_of(self.target_type, y)
         if kind.uncertain:
-            predicted = self.predict(X)
+            predicted = within_known_range(self.predict(X), self)
             y = predicted.clip(*kind.bounds(kind.check(y)).T)
         elif self.scalar_target_:
             predicted = self.predict(X)
         else:
             y, predicted = check_distributions(y, "y"), self.predict_distribution(X)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
+
+
+def within_known_range(predicted: np.ndarray, model: Any) -> np.ndarray:
+    """Move predictions in an open cell to its finite end, so that errors are finite."""
+    cells = getattr(model, "cells_", None)
+    return predicted if cells is None else np.clip(predicted, *known_range(cells))
+
+
+class _NotAnArrayError(TypeError, AttributeError):
+    """An AttributeError too, so that `hasattr` still works."""
+
+
+class _Pair(tuple):
+    """Two results. `TransformedTargetRegressor` expects one, and asks for `ndim`."""
+
+    @property
+    def ndim(self) -> int:
+        raise _NotAnArrayError(f"predict gave a pair of arrays. {TRANSFORMED_TARGET}")

@@ -31,6 +31,8 @@ def take_rows(data: Any, rows: slice | np.ndarray) -> Any:
     """Rows by position, in the container that they came in."""
     if isinstance(data, list | tuple) and not isinstance(rows, slice):
         return [data[row] for row in rows]
+    if hasattr(data, "num_rows") and not isinstance(rows, slice):  # An Arrow table.
+        return data.take(rows)
     return getattr(data, "iloc", data)[rows]
 
 

@@ -3,8 +3,15 @@
 from typing import Any
 
 import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+
+TRANSFORMED_TARGET = (
+    "A TransformedTargetRegressor cannot pass on intervals or distributions. Fit on y "
+    "itself, whose grid follows any skew, or ask it for predict(X, quantiles=[0.05, "
+    "0.95])."
+)
 
 
 def is_search(estimator: Any) -> bool:
@@ -20,6 +27,8 @@ def final_model(estimator: Any) -> Any:
 def model_and_features(estimator: Any, X: Any) -> tuple[Any, Any]:
     """Return the fitted model of distributions, and X as it reaches that model."""
     steps, model = unwrap(estimator)
+    if isinstance(model, TransformedTargetRegressor):
+        raise TypeError(TRANSFORMED_TARGET)
     if not hasattr(model, "predict_distribution"):
         raise TypeError(
             f"{type(model).__name__} does not predict label distributions; use a "

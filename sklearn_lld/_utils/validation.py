@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from numbers import Real
 from typing import Any, TypeVar, cast
@@ -82,6 +83,22 @@ def check_numbers(values: Any, *, input_name: str, **options: Any) -> np.ndarray
     return check_array(unpack_rows(values), input_name=input_name, **options)
 
 
+def check_extended_numbers(
+    values: Any, *, input_name: str, **options: Any
+) -> np.ndarray:
+    """`check_numbers` as float64, with infinities allowed but not NaN."""
+    numbers = check_numbers(
+        values,
+        input_name=input_name,
+        dtype=np.float64,
+        ensure_all_finite=False,
+        **options,
+    )
+    if np.isnan(numbers).any():
+        raise ValueError(f"Input {input_name} contains NaN.")
+    return numbers
+
+
 def check_features(
     estimator: Any, X: Any, *, reset: bool = True, **options: Any
 ) -> Any:
@@ -112,6 +129,11 @@ def check_column_names(estimator: Any, X: Any, *, reset: bool) -> None:
             f"X has {len(names)} features, but {type(estimator).__name__} is expecting "
             f"{estimator.n_features_in_} features as input."
         )
+
+
+def column_names(table: Any) -> list:
+    """The names in any kind of frame; empty for an array."""
+    return _arrow_names(table) or list(getattr(table, "columns", ()))
 
 
 def _arrow_names(X: Any) -> list[str] | None:
@@ -220,12 +242,16 @@ def _encode_tuples(ids: list, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _unbox(values: np.ndarray, name: str) -> np.ndarray:
-    """Turn an object array of ids into one of numbers or of strings."""
+    """Turn an object array of ids into one of numbers or of strings, if it is that."""
     kinds = set(map(type, values.flat))
     if all(issubclass(kind, str) for kind in kinds):
         return values.astype(str)
     if all(issubclass(kind, Real | np.bool_) for kind in kinds):
         return np.array(values.tolist())
+    # Other values that can be sorted, such as the intervals that pandas' `cut` makes.
+    with suppress(TypeError):
+        if len(kinds) == 1 and np.all(values <= values):
+            return values
     found = ", ".join(sorted(kind.__name__ for kind in kinds))
     raise ValueError(
         f"{name} contains missing values or mixed types ({found}); "

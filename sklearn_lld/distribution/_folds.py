@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_lld._labels.observations import Sample
+from sklearn_lld._labels.predictor import within_known_range
 from sklearn_lld._labels.target_types import target_type_of
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.distribution._fitting import fit_regressors
@@ -40,7 +41,7 @@ def score_fold(
         predicted = np.empty(len(test))
         for rows in row_blocks(len(test), len(model.labels_)):
             distributions = model._distributions(X[rows])
-            predicted[rows] = model._decide(distributions)
+            predicted[rows] = within_known_range(model._decide(distributions), model)
             ranks[i, :, rows] = kind.ranks(y[rows], distributions)
         if scorer is None:
             errors = np.abs(predicted - predicted.clip(low, high))

@@ -33,12 +33,14 @@ class IISLLDRegressor(BaseLinearRegressor):
         whole base, so its 6 is `l=3`. None is three times the default `sigma`.
     labels : array-like of shape (n_labels,), default=None
         The increasing grid, of at most 10,000 labels, which must span y. None infers
-        it, as in :class:`LabelDistributionTransformer`.
+        it, as in :class:`LabelDistributionTransformer`. Time grows in step with the
+        labels, or with their cube if `smoothness` is given or y holds distributions.
     target_type : str, default="auto"
         What y holds. "auto" is labels for one column and "distribution" for more. For
         uncertain labels: "range" is the lowest and highest value, with `inf` for an
         open end; "mean_std" an estimate and its standard error; "ratings" one column a
-        rater, with NaN for none.
+        rater, with NaN for none. Unless `labels` is given, an open end stays open: a
+        prediction beyond the last finite end is `inf`.
     solver : {"lbfgs", "iis"}, default="lbfgs"
         "iis" is the paper's improved iterative scaling. It has no penalty, so
         `max_iter` is its only regulariser.
@@ -80,7 +82,8 @@ class IISLLDRegressor(BaseLinearRegressor):
         The grid. For ready-made distributions it defaults to their numeric column
         names, or else 0, 1, 2, ...
     cells_ : ndarray of shape (n_labels, 2)
-        The lowest and highest value that each label stands for.
+        The lowest and highest value that each label stands for. An open cell has an
+        infinite end, and its label is a mere placeholder.
     coef_ : ndarray of shape (n_labels, n_features)
         The weights of each label.
     intercept_ : ndarray of shape (n_labels,)

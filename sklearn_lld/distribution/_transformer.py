@@ -14,7 +14,7 @@ from sklearn_lld._labels.grid import Grid, check_width, check_within
 from sklearn_lld._labels.kernels import Kernel, choose_kernel, encode
 from sklearn_lld._labels.placement import resolve_grid
 from sklearn_lld._utils.saving import SavedModelMixin
-from sklearn_lld._utils.validation import atomic_fit, check_numbers
+from sklearn_lld._utils.validation import atomic_fit, check_numbers, column_names
 
 _MISUSE = (
     "LabelDistributionTransformer encodes one column of targets, but got {}. As a "
@@ -207,6 +207,6 @@ def _check_column(X: ArrayLike) -> np.ndarray:
 
 
 def _check_column_order(X: Any, expected: np.ndarray) -> None:
-    names = list(getattr(X, "columns", expected))
+    names = column_names(X)
     if names != list(expected) and set(names) == set(expected):
         raise ValueError("The columns of X are not in the order of the labels.")

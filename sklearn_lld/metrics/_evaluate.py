@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
+from sklearn_lld._labels.cells import known_range
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld._utils.unwrap import (
@@ -93,6 +94,8 @@ def distance(
         return measure(align_columns(y, labels), predicted, sample_weight=sample_weight)
     bounds, weights, _ = read_truth(model, X, y, sample_weight)
     bounds = distributions._to_grid(bounds)
+    lowest, highest = known_range(distributions.cells)
+    bounds = np.select([bounds < lowest, bounds > highest], labels[[0, -1]], bounds)
     total = 0.0
     for rows in row_blocks(*predicted.shape):
         if weight := weights[rows].sum():

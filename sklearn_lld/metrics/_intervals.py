@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_consistent_length
 
-from sklearn_lld._utils.validation import check_numbers
+from sklearn_lld._utils.validation import check_extended_numbers, check_weights
 from sklearn_lld.metrics._distances import weighted_mean
 from sklearn_lld.metrics._ordinal import mean_by_range
 from sklearn_lld.metrics._truth import check_bounds
@@ -54,7 +54,8 @@ def interval_width(
     Returns
     -------
     float
-        In the units of y. At equal coverage, lower is better.
+        In the units of y. At equal coverage, lower is better. Infinite if any
+        interval has an open end.
 
     Examples
     --------
@@ -63,7 +64,11 @@ def interval_width(
     2.5
     """
     lower, upper = _check_intervals(intervals).T
-    return weighted_mean(upper - lower, sample_weight)
+    weights = check_weights(sample_weight, len(lower))
+    # Neither an infinite width of no weight nor inf - inf may give NaN.
+    widths = np.where(weights > 0, np.inf, 0)
+    np.subtract(upper, lower, out=widths, where=np.isfinite(lower) & np.isfinite(upper))
+    return weighted_mean(widths, weights)
 
 
 def coverage_by_range(
@@ -110,13 +115,14 @@ def _covered(bounds: np.ndarray, intervals: ArrayLike) -> np.ndarray:
     lower, upper = _check_intervals(intervals).T
     check_consistent_length(bounds, lower)
     # The slack keeps a label in single precision on the end that it stands for.
-    slack = np.finfo(np.float32).eps * np.maximum(np.abs(lower), np.abs(upper))
-    slack = np.minimum(slack, np.ptp(np.r_[lower, upper]) * 1e-5)
+    finite = np.nan_to_num([lower, upper], posinf=0, neginf=0)
+    slack = np.finfo(np.float32).eps * np.abs(finite).max(axis=0)
+    slack = np.minimum(slack, np.ptp(finite) * 1e-5)
     return (lower - slack <= bounds[:, 1]) & (bounds[:, 0] <= upper + slack)
 
 
 def _check_intervals(intervals: ArrayLike) -> np.ndarray:
-    ends = check_numbers(intervals, dtype=np.float64, input_name="intervals")
+    ends = check_extended_numbers(intervals, input_name="intervals")
     if ends.shape[1] != 2:
         raise ValueError(f"intervals must have 2 columns, got {ends.shape[1]}.")
     if (backwards := ends[:, 0] > ends[:, 1]).any():

@@ -2,11 +2,16 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Bunch, check_consistent_length
+from sklearn.utils import Bunch, check_consistent_length, column_or_1d
 
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.target_types.ranges import centres
-from sklearn_lld._utils.validation import check_real, check_vector, check_weights
+from sklearn_lld._utils.validation import (
+    check_extended_numbers,
+    check_real,
+    check_vector,
+    check_weights,
+)
 from sklearn_lld.metrics._distances import weighted_mean
 from sklearn_lld.metrics._truth import check_bounds, check_predicted
 
@@ -164,6 +169,9 @@ def mean_by_range(
 
 
 def _absolute_errors(bounds: np.ndarray, y_pred: ArrayLike) -> np.ndarray:
-    predicted = check_vector(y_pred, "y_pred")
+    predicted = check_extended_numbers(y_pred, input_name="y_pred", ensure_2d=False)
+    predicted = column_or_1d(predicted)
     check_consistent_length(bounds, predicted)
-    return np.abs(predicted - predicted.clip(*bounds.T))
+    # An infinite prediction is right for a range that is open on its side.
+    nearest, errors = predicted.clip(*bounds.T), np.zeros(len(bounds))
+    return np.abs(np.subtract(predicted, nearest, errors, where=predicted != nearest))

@@ -1,5 +1,6 @@
 """Read y, and a model's predictions, as numbers on that model's scale."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,16 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.grid import check_width
+from sklearn_lld._labels.predictor import within_known_range
 from sklearn_lld._labels.target_types import TargetType, target_type_of
 from sklearn_lld._labels.target_types.ranges import Ranges
 from sklearn_lld._utils.unwrap import final_model, model_and_features
-from sklearn_lld._utils.validation import check_target, check_vector, check_weights
+from sklearn_lld._utils.validation import (
+    check_target,
+    check_vector,
+    check_weights,
+    column_names,
+)
 
 
 class Truth(NamedTuple):
@@ -84,7 +91,7 @@ def check_predicted(
 def text_levels(labels: ArrayLike | None) -> np.ndarray | None:
     """`labels` as an array if they are names of categories, or else None."""
     levels = np.asarray(labels)
-    named = levels.ndim == 1 and any(isinstance(level, str) for level in levels)
+    named = levels.ndim == 1 and not all(isinstance(v, Real) for v in levels.tolist())
     return levels if named else None
 
 
@@ -92,7 +99,7 @@ def predict_labels(estimator: Any, X: Any) -> np.ndarray:
     """One number a row, from any regressor or ordinal classifier."""
     model = final_model(estimator)
     if getattr(model, "scalar_target_", True):
-        return _on_scale(model, estimator.predict(X))
+        return within_known_range(_on_scale(model, estimator.predict(X)), model)
     model, X = model_and_features(estimator, X)
     return model.predict(X, return_distribution=True)[0]
 
@@ -107,7 +114,7 @@ def align_columns(y: Any, labels: np.ndarray) -> np.ndarray:
     mass = check_target(y, "y")
     unnamed = np.arange(mass.shape[1])
     try:
-        names = np.array(list(getattr(y, "columns", unnamed)), dtype=float)
+        names = np.array(column_names(y) or unnamed, dtype=float)
     except (TypeError, ValueError):
         names = unnamed
     if not np.array_equal(names, unnamed):

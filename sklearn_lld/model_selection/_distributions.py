@@ -63,7 +63,8 @@ def cross_val_predict_distribution(
     Returns
     -------
     labels : ndarray of shape (n_labels,)
-        The common grid. For an ordinal classifier, its levels in their order.
+        The common grid. For an ordinal classifier, its levels in their order. For
+        ranges with an open end, the label at that end stands for all values beyond.
     distributions : ndarray of shape (n_samples, n_labels)
         Rows that sum to 1.
 
@@ -83,7 +84,7 @@ def cross_val_predict_distribution(
     problem = Problem.make(estimator, X, y, groups, params)
     splits = problem.partition(cv, target)
     folds = problem.run(_predict, splits, n_jobs, verbose)
-    grids = [grid for grid, _ in folds]
+    grids = [grid for grid, _, _ in folds]
     if is_classifier(final_model(estimator)):
         labels = _common_levels(grids)
         grids = [positions(levels, labels) for levels in grids]
@@ -91,8 +92,8 @@ def cross_val_predict_distribution(
     else:
         labels = common = _common_grid(grids, target)
     distributions = np.empty((len(target), len(labels)))
-    for (_, test), grid, (_, predicted) in zip(splits, grids, folds, strict=True):
-        distributions[test] = _regrid(predicted, grid, common)
+    for (_, test), grid, (_, mass, beyond) in zip(splits, grids, folds, strict=True):
+        distributions[test] = _regrid(mass, grid + beyond, common)
     return labels, distributions
 
 
@@ -105,9 +106,13 @@ def _as_numbers(model: Any, y: Any) -> np.ndarray:
     return centres(read_bounds(model, y))
 
 
-def _predict(estimator: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
+def _predict(estimator: Any, X: Any) -> tuple[np.ndarray, np.ndarray, Any]:
+    """The labels, the distributions, and ±inf for a label whose cell is open, or 0."""
     grid, distributions = grid_and_distributions(estimator, X)
-    return np.asarray(getattr(final_model(estimator), "levels_", grid)), distributions
+    model = final_model(estimator)
+    cells = getattr(model, "cells_", None)
+    beyond = 0 if cells is None else np.where(np.isinf(cells), cells, 0).sum(axis=1)
+    return np.asarray(getattr(model, "levels_", grid)), distributions, beyond
 
 
 def _common_levels(scales: list[np.ndarray]) -> np.ndarray:

@@ -104,7 +104,9 @@ class CalibrationDisplay:
         ax: Axes | None = None,
         **line_kwargs: Any,
     ) -> Self:
-        """Plot the coverage of the central intervals of distributions, as they stand.
+        """Plot the coverage of the central intervals of distributions.
+
+        An array is taken at its word; `LabelDistributions` keep their calibration.
 
         Parameters
         ----------
@@ -119,9 +121,8 @@ class CalibrationDisplay:
         """
         nominal = _check_coverages(coverages)
         bounds, predicted = check_predicted(y_true, distributions, labels)
-        levels = np.column_stack([1 - nominal, 1 + nominal]).ravel() / 2
-        ends = predicted.ppf(levels)
-        observed = _observe(bounds, np.hsplit(ends, len(nominal)), sample_weight)
+        intervals = [predicted.interval(coverage) for coverage in nominal]
+        observed = _observe(bounds, intervals, sample_weight)
         return cls(nominal=nominal, observed=observed, name=name).plot(
             ax, **line_kwargs
         )

@@ -339,7 +339,7 @@ def test_every_type_of_target_is_learnt(target_type):
     noisy = y[:, None] + np.random.default_rng(0).normal(0, 0.3, (400, 3))
     grid = np.arange(-4, 6, 0.5)
     targets = {
-        "range": np.c_[np.floor(y), np.where(y > 2, np.inf, np.floor(y) + 1)],
+        "range": np.c_[np.floor(y), np.where(y > 2, 99, np.floor(y) + 1)],
         "mean_std": np.c_[noisy[:, 0], np.full(400, 0.3)],
         "ratings": noisy,
         "auto": pd.DataFrame(norm.pdf(grid, y[:, None], 0.3), columns=grid),

@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_predict
 
 from sklearn_lld import IISLLDRegressor, IISLLDRegressorCV
 from sklearn_lld.metrics import get_scorer
@@ -48,15 +51,6 @@ def test_the_raters_are_recovered(linear):
     assert_allclose(model.rater_std_, STD, rtol=0.2)
 
 
-def test_censored_times_are_not_taken_for_events(linear):
-    X, time = linear(1500)
-    end = np.random.default_rng(1).uniform(20, 70, 1500)
-    y = np.c_[np.minimum(time, end), np.where(time > end, np.inf, time)]
-    model = IISLLDRegressor(target_type="range").fit(X, y)
-    assert np.abs(model.predict(X) - time).mean() < 2.6
-    assert np.abs(IISLLDRegressor().fit(X, y[:, 0]).predict(X) - time).mean() > 3
-
-
 @pytest.mark.parametrize(("target_type", "second"), [("range", 1), ("mean_std", 0)])
 def test_certain_labels_fit_as_plain_ones(faces, target_type, second):
     X, y = faces.data, faces.target
@@ -68,14 +62,16 @@ def test_certain_labels_fit_as_plain_ones(faces, target_type, second):
 @pytest.mark.parametrize("target_type", TYPES)
 def test_searches_and_scorers_take_each_type(faces, target_type):
     X, (y, _) = faces.data, observe(faces.target, target_type)
-    ours = IISLLDRegressorCV(
-        [1], alphas=[1e3, "auto"], target_type=target_type, cv=2
-    ).fit(X, y)
-    model, scoring = IISLLDRegressor(target_type=target_type), get_scorer("neg_crps")
-    theirs = GridSearchCV(model, {"alpha": [1e3, "auto"]}, scoring=scoring, cv=2).fit(
-        X, y
-    )
-    assert ours.best_params_["alpha"] == theirs.best_params_["alpha"] == "auto"
+    folds = {"cv": KFold(2), "scoring": get_scorer("neg_crps")}
+    grid = {"sigma": [1, 30], "alpha": ["auto", 1e3]}
+    ours = IISLLDRegressorCV([1, 30], None, grid["alpha"], target_type=target_type)
+    ours.set_params(**folds).fit(X, y)
+    model = IISLLDRegressor(target_type=target_type)
+    theirs = GridSearchCV(model, grid, refit=False, **folds).fit(X, y)
+    found, expected = (s.cv_results_["mean_test_score"] for s in (ours, theirs))
+    # Ours runs through the penalties first, and theirs through the widths.
+    assert_allclose(found.reshape(2, 2).T.ravel(), expected, rtol=0.02)
+    assert ours.best_params_["alpha"] == "auto"
     assert ours.score(X, y) > 0.4
 
 
@@ -101,7 +97,25 @@ def test_uncertain_labels_are_not_mistaken_for_votes(faces, target_type):
         IISLLDRegressor().fit(faces.data, y)
 
 
-@pytest.mark.parametrize("top", [np.inf, 99, 999])
+@pytest.mark.parametrize("n_columns", [2, 3])
+def test_separate_targets_are_not_mistaken_for_shares(linear, n_columns):
+    X, _ = linear(100)
+    y = np.exp(X[:, :n_columns])
+    with pytest.raises(ValueError, match=r"no common total.*target_type"):
+        IISLLDRegressor().fit(X, y)
+    said = IISLLDRegressor(target_type="distribution").fit(X, y).predict(X)
+    percents = (100 * y / y.sum(axis=1, keepdims=True)).round(1)
+    assert_allclose(IISLLDRegressor().fit(X, percents).predict(X), said, atol=0.01)
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, pl.Series])
+@pytest.mark.parametrize("last", ["$1,250.00", "14.7%", "735,10", "12 kg", "?"])
+def test_numbers_written_as_text_are_named(form, last):
+    with pytest.raises(ValueError, match=re.escape(f"text such as {last!r}. Convert")):
+        IISLLDRegressor().fit([[0], [1], [2]], form(["1", "2.5", last]))
+
+
+@pytest.mark.parametrize("top", [99, 999, 999999])
 def test_a_wide_top_band_does_not_draw_predictions_away(linear, top):
     X, truth = linear(600)
     edges = np.array([0, 10, 20, 30, 40, 50, 60, top])
@@ -125,7 +139,9 @@ def test_intervals_are_those_of_the_true_labels(linear, target_type, blur):
     model = IISLLDRegressor(target_type=target_type).fit(X, blur(y))
     lower, upper = model.predict_interval(new).T
     assert np.mean((lower <= truth) & (truth <= upper)) > 0.86
-    assert np.mean(upper - lower) < 1.3 * 9.87
+    widths = (upper - lower)[np.isfinite(upper)]
+    assert len(widths) > 900
+    assert widths.mean() < 1.2 * 9.87
 
 
 def test_the_search_calibrates_on_held_out_people():

@@ -10,8 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import quad
 from scipy.stats import kstest, norm
 from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from sklearn_lld import LabelDistributions, metrics, plotting
+from sklearn_lld import IISLLDRegressor, LabelDistributions, metrics, plotting
 from sklearn_lld._labels.predictor import LabelPredictorMixin
 
 MEANS, STDS = np.array([-3.0, 0.5, 40.0]), np.array([0.5, 1.0, 7.0])
@@ -141,3 +144,39 @@ def test_an_estimator_s_own_distributions_reach_every_answer():
     assert metrics.get_scorer("neg_kl_divergence")(model, X, MEANS) > -6
     display = plotting.DistributionDisplay.from_estimator(model, X, MEANS)
     assert_allclose(display.distributions @ display.labels, MEANS, atol=0.05)
+
+
+def test_the_scorer_is_the_crps_of_the_model_s_own_draws(faces):
+    X, y = faces.data, np.exp(faces.target / 20 + faces.data[:, 0] / 9)
+    model = make_pipeline(StandardScaler(), IISLLDRegressor()).fit(X, y)
+    found = LabelDistributions.from_estimator(model, X)
+    assert_array_equal(found.interval(), model.predict(X, return_interval=True)[1])
+    draws, others = np.hsplit(found.rvs(4000, random_state=0), 2)
+    energy = np.abs(draws - y[:, None]).mean() - np.abs(draws - others).mean() / 2
+    assert -metrics.get_scorer("neg_crps")(model, X, y) == pytest.approx(energy, 0.01)
+
+
+def test_a_fitted_model_recovers_a_known_gaussian():
+    rng, values = np.random.default_rng(0), [-2, 0, 3]
+    X = rng.standard_normal((10_000, 1))
+    model = IISLLDRegressor().fit(X, rng.normal(2 * X[:, 0]))
+    found = LabelDistributions.from_estimator(model, [[-1], [0], [1]])
+    assert_allclose(found.sf(values), norm.sf(values, [[-2], [0], [2]]), atol=0.03)
+    assert_allclose([found.mean(), found.std()], [[-2, 0, 2], [1, 1, 1]], atol=0.07)
+
+
+def test_a_transformed_target_gives_quantiles_or_says_why_not(faces):
+    X, y, levels = faces.data, faces.target + 1, [0.05, 0.95]
+    model = TransformedTargetRegressor(
+        IISLLDRegressor(), func=np.log, inverse_func=np.exp
+    ).fit(X, y)
+    expected = np.exp(model.regressor_.predict_quantiles(X, levels))
+    assert_allclose(model.predict(X, quantiles=levels), expected)
+    for ask in (
+        lambda: model.predict(X, return_interval=True),
+        lambda: model.predict(X, return_distribution=True),
+        lambda: LabelDistributions.from_estimator(model, X),
+        lambda: metrics.get_scorer("interval_coverage")(model, X, y),
+    ):
+        with pytest.raises(TypeError, match=r"TransformedTargetRegressor.*quantiles="):
+            ask()

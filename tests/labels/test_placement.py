@@ -50,9 +50,14 @@ def test_a_common_code_is_one_label_that_nothing_spreads_to(code):
 
 def test_a_long_tail_is_covered_and_the_bulk_resolved():
     y = np.random.default_rng(0).lognormal(sigma=1.5, size=2000)
-    labels = Encoder().fit(y).labels_
-    assert (labels[0], labels[-1]) == (y.min(), y.max())
-    assert np.histogram(y, labels)[0].max() < 0.03 * len(y)
+    encoder = Encoder("single").fit(y)
+    assert (encoder.labels_[0], encoder.labels_[-1]) == (y.min(), y.max())
+    mass = encoder.transform(y).mean(axis=0, keepdims=True)
+    binned = LabelDistributions.from_predictions(mass, encoder.labels_, encoder.cells_)
+    # Binning moves no value's rank by as much as a percentile.
+    assert_allclose(binned.cdf(np.sort(y))[0], np.linspace(0, 1, len(y)), atol=0.01)
+    levels = np.arange(1, 10) / 10
+    assert_allclose(binned.ppf(levels)[0], np.quantile(y, levels), rtol=0.03)
 
 
 @pytest.mark.parametrize(

@@ -81,24 +81,25 @@ class UncertainType(TargetType):
         targets = UncertainTargets(
             y, grid, None, counts, observed=y, evidence=self.evidence, spread=spread
         )
-        prior = self._first_prior(y[counts > 0], grid)
+        prior = self._first_prior(y[counts > 0], grid, counts[counts > 0])
         shape = len(y), len(prior)
         overall = targets.given(np.broadcast_to(prior / prior.sum(), shape)).frequencies
         return targets.given(np.broadcast_to(overall, shape))
 
     def ranks(self, y: np.ndarray, held_out: LabelDistributions) -> np.ndarray:
         """Those of labels drawn given what was observed and the held-out prediction."""
-        grid, prior = (
-            Grid.of(held_out.labels)._replace(cells=held_out.cells),
-            held_out.mass,
-        )
-        likelihood = self.evidence(y, grid, prior, np.ones(len(y))).likelihood
-        return held_out._ranks(grid.labels[draw_labels(likelihood, prior)])
+        grid = Grid.of(held_out.labels)._replace(cells=held_out.cells)
+        likelihood = self.evidence(y, grid, held_out.mass, np.ones(len(y))).likelihood
+        drawn = draw_labels(likelihood, held_out.mass)
+        below, at_most = ranks = held_out._ranks(grid.labels[drawn])
+        # An open cell is no single value: the label may have any rank within it.
+        within = below + (at_most - below) * np.random.default_rng(1).random(len(y))
+        return np.where(grid.is_open[drawn], within, ranks)
 
     def _infer_grid(self, y: np.ndarray, counts: np.ndarray) -> Grid:
         return resolve_grid(None, self.points(y), counts)
 
-    def _first_prior(self, y: np.ndarray, grid: Grid) -> np.ndarray:
+    def _first_prior(self, y: np.ndarray, grid: Grid, counts: np.ndarray) -> np.ndarray:
         return label_widths(grid.labels, grid.cells)
 
 

@@ -9,6 +9,10 @@ from sklearn_lld._labels.imputation import N_ROUNDS, UncertainTargets
 from sklearn_lld._labels.observations import Observations
 from sklearn_lld.distribution._linear.series import Fit, Problem, Series
 from sklearn_lld.distribution._linear.softmax import softmax
+from sklearn_lld.distribution._linear.tuning import usual_smoothness
+
+# Uncertain labels are imputed by fits with this many times the usual smoothness.
+STIFFNESS = 30
 
 
 def fit_path(
@@ -26,20 +30,27 @@ def fit_path(
         tuned = problem.request.alpha is None
         if tuned not in series:
             series[tuned] = Series(X, y if tuned else None, observations, fit_intercept)
-        fit = series[tuned].fit(problem, start)
         if isinstance(problem.targets, UncertainTargets):
-            fit = _maximise_likelihood(series[tuned], problem, fit)
-        yield fit
+            yield _maximise_likelihood(series[tuned], problem, problem.targets, start)
+        else:
+            yield series[tuned].fit(problem, start)
 
 
-def _maximise_likelihood(series: Series, problem: Problem, fit: Fit) -> Fit:
+def _maximise_likelihood(
+    series: Series, problem: Problem, targets: UncertainTargets, start: Fit | None
+) -> Fit:
     """Alternate between imputing uncertain labels and fitting them."""
-    targets: Any = problem.targets
-    rows = np.arange(len(targets.y))
+    rows, stiff = np.arange(len(targets.y)), problem.request
+    # Tuned on the first targets, the weights would be flat within each band of labels,
+    # and no later round could tell where in its band a row lies.
+    if stiff.smoothness is None:
+        usual = usual_smoothness(len(targets.grid.labels))
+        stiff = stiff._replace(smoothness=STIFFNESS * usual)
     for _ in range(N_ROUNDS):
+        fit = series.fit(problem._replace(targets=targets, request=stiff), start)
         # A prior that had seen the row's own target would only confirm it.
-        targets = targets.given(fit.held_out(rows))
-        fit = series.fit(problem._replace(targets=targets), None)
+        targets, start = targets.given(fit.held_out(rows)), None
+    fit = series.fit(problem._replace(targets=targets), None)
     held_out = fit.held_out(rows)
     power, shift = targets.best_power(held_out)
     held_out = softmax(power * np.log(held_out.T) + shift[:, None]).T
