@@ -1,5 +1,6 @@
 """Make cross-validation folds that keep each group together."""
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +11,8 @@ from sklearn.utils import check_consistent_length, check_scalar
 
 from sklearn_lld._utils.validation import encode_ids
 
-Splits = list[tuple[np.ndarray, np.ndarray]]
+Split = tuple[np.ndarray, np.ndarray]
+Splits = list[Split]
 
 
 def plain_groups(groups: Any) -> np.ndarray:
@@ -23,6 +25,12 @@ def make_splits(
     cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray
 ) -> Splits:
     """Split as scikit-learn does, except that an integer or unset `cv` heeds groups."""
+    return list(_iter_splits(cv, X, y, groups, weights))
+
+
+def _iter_splits(
+    cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray
+) -> Iterator[Split]:
     if groups is not None:
         groups = plain_groups(groups)
         check_consistent_length(y, groups)
@@ -31,13 +39,20 @@ def make_splits(
             return _deal_groups(cv, codes, y.reshape(len(y), -1)[:, 0], weights)
     rows = np.arange(len(y))
     splits = check_cv(cv).split(X, y, groups)
-    return [(rows[train], rows[test]) for train, test in splits]
+    return ((rows[train], rows[test]) for train, test in splits)
 
 
 def weighted_splits(
     cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray, copies: np.ndarray
 ) -> Splits:
-    """`make_splits` for numeric X, without the rows that have no weight.
+    """All of `iter_weighted_splits`."""
+    return list(iter_weighted_splits(cv, X, y, groups, weights, copies))
+
+
+def iter_weighted_splits(
+    cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray, copies: np.ndarray
+) -> Iterator[Split]:
+    """`make_splits` for numeric X, one at a time, without rows that have no weight.
 
     Rows with one id in `copies` stay together, unless `groups` or a splitter says
     otherwise. Folds of an integer or unset `cv` depend on what rows hold, not on their
@@ -56,17 +71,20 @@ def weighted_splits(
         order = np.lexsort((totals, content[first], y[first], totals == 0))
         splits = _deal(cv, order.argsort()[copies])
     else:
-        splits = make_splits(cv, X, y, groups, weights)
-    splits = [(a[weights[a] > 0], b[weights[b] > 0]) for a, b in splits]
-    splits = [(train, test) for train, test in splits if len(train) and len(test)]
-    if not splits:
+        splits = _iter_splits(cv, X, y, groups, weights)
+    found = False
+    for train, test in splits:
+        train, test = train[weights[train] > 0], test[weights[test] > 0]
+        if len(train) and len(test):
+            found = True
+            yield train, test
+    if not found:
         raise ValueError("No fold has both training and test rows with weight.")
-    return splits
 
 
 def _deal_groups(
     n_splits: Any, groups: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> Splits:
+) -> Iterator[Split]:
     """Unlike GroupKFold's, these folds do not depend on how the groups are named."""
     first_row = np.unique(groups, return_index=True)[1]
     sizes, totals, squares = (
@@ -78,7 +96,7 @@ def _deal_groups(
     return _deal(n_splits, order.argsort()[groups])
 
 
-def _deal(n_splits: Any, rank: np.ndarray) -> Splits:
+def _deal(n_splits: Any, rank: np.ndarray) -> Iterator[Split]:
     """Deal out rows like cards, by their group's rank, so that the folds are alike."""
     n_groups = rank.max() + 1
     if n_splits is None:
@@ -89,6 +107,6 @@ def _deal(n_splits: Any, rank: np.ndarray) -> Splits:
             f"Cannot make {n_splits} folds of {n_groups} groups (n_samples={len(rank)})"
         )
     fold = rank % n_splits
-    return [
+    return (
         (np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_splits)
-    ]
+    )

@@ -100,8 +100,7 @@ def fit_regressors(
     kind = target_type_of(first.target_type, y)
     observations = observations or count_observations(sample)
     n_effective = float(observations.evidence.sum())
-    balanced = first.decision == "mean" and isinstance(kind, Labels)
-    if balanced:
+    if _balances_means(first, y):
         grid = resolve_grid(labels, y, observations.counts, strays=True)
     else:
         grid = kind.grid(labels, y, observations.counts)
@@ -113,22 +112,35 @@ def fit_regressors(
         points = kind.points(y) if kind.scalar else y
         fits = fit_path(X, points, observations, problems, first.fit_intercept, start)
     for fit in fits:
-        if not fit.converged:
-            warnings.warn(
-                f"The solver did not converge in {fit.n_iter} iterations. "
-                "Raise max_iter, tol or alpha.",
-                ConvergenceWarning,
-                stacklevel=5,
-            )
-        if balanced and first.fit_intercept:
-            fit = balance_means(fit, X)
         within_grid = 1 - grid.n_beyond / (observations.counts.sum() + 1)
         fitted = FittedRegressor(
-            fit, Calibration(None, within_grid), kind.scalar, n_effective
+            finish_fit(fit, first, X),
+            Calibration(None, within_grid),
+            kind.scalar,
+            n_effective,
         )
         if calibrate and kind.scalar and fit.held_out:
             fitted = fitted._replace(calibration=_widen(fitted, kind, y, observations))
         yield fitted
+
+
+def finish_fit(fit: Fit, model: Any, X: Any) -> Fit:
+    """Warn if the solver ran out of iterations; balance the means if `model` asks."""
+    if not fit.converged:
+        warnings.warn(
+            f"The solver did not converge in {fit.n_iter} iterations. "
+            "Raise max_iter, tol or alpha.",
+            ConvergenceWarning,
+            stacklevel=6,
+        )
+    if _balances_means(model, fit.targets.y) and model.fit_intercept:
+        return balance_means(fit, X)
+    return fit
+
+
+def _balances_means(model: Any, y: np.ndarray) -> bool:
+    kind = target_type_of(model.target_type, y)
+    return model.decision == "mean" and isinstance(kind, Labels)
 
 
 def _widen(

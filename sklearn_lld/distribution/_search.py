@@ -14,12 +14,17 @@ from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.kernels import choose_kernel
 from sklearn_lld._labels.observations import count_observations
 from sklearn_lld._labels.target_types import target_type_of
-from sklearn_lld._utils.folds import weighted_splits
+from sklearn_lld._utils.folds import iter_weighted_splits
 from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.validation import atomic_fit, check_real
 from sklearn_lld.distribution._base import BaseLinearRegressor
 from sklearn_lld.distribution._fitting import check_parameters, fit_regressors
-from sklearn_lld.distribution._folds import Search, score_fold
+from sklearn_lld.distribution._folds import (
+    Search,
+    SearchFold,
+    bundle_folds,
+    score_bundle,
+)
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 
 _SHARED_PARAMS = (
@@ -206,19 +211,24 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         for candidate in candidates:
             check_parameters(IISLLDRegressor(**candidate))
         scorer = _find_scorer(self.scoring)
-        points = kind.points(sample.y)
-        splits = weighted_splits(
+        points, n_rows = kind.points(sample.y), len(counts)
+        splits = iter_weighted_splits(
             self.cv, sample.X, points, groups, counts, observations.ids
         )
+        folds = [SearchFold.of(k, *split, n_rows) for k, split in enumerate(splits)]
+        # Uncertain labels are imputed anew from each fold's own fit.
+        alone = [[fold] for fold in folds]
+        bundles = alone if kind.uncertain else bundle_folds(folds, points, counts)
 
-        search = Search(candidates, scorer, sample)
-        folds = run_jobs(score_fold, search, splits, self.n_jobs, self.verbose)
-        tested = [counts[test] for _, test in splits]
-        scores = np.array([scores for scores, _ in folds])
+        search = Search(candidates, scorer, sample, counts)
+        jobs = run_jobs(score_bundle, search, bundles, self.n_jobs, self.verbose)
+        results = sorted(chain.from_iterable(jobs), key=lambda result: result.number)
+        tested = [counts[fold.test] for fold in folds]
+        scores = np.array([result.scores for result in results])
         self._rank(grid, scores, np.array([part.sum() for part in tested]))
         best = IISLLDRegressor(**candidates[self.best_index_])
         self._adopt(next(fit_regressors([best], sample, self.labels, calibrate=False)))
-        ranks = np.hstack([ranks[self.best_index_] for _, ranks in folds])
+        ranks = np.hstack([result.ranks[self.best_index_] for result in results])
         self.interval_tails_ = Calibration().conformal(ranks, np.hstack(tested)).tails
         return self
 

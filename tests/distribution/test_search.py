@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,6 +20,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn_lld import IISLLDRegressor, IISLLDRegressorCV
 from sklearn_lld._labels.calibration import Calibration
 from sklearn_lld.datasets import make_ageing
+from sklearn_lld.distribution import _folds
+from sklearn_lld.distribution._linear import refit
+from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.metrics import get_scorer
 
 
@@ -85,6 +90,116 @@ def test_test_labels_reach_no_fit(faces, person):
 
     spoilt = np.where(faces.groups == person, 40, faces.target)
     assert_array_equal(coefficients(faces.target), coefficients(spoilt))
+
+
+def held_out_distributions(X, y, cv, groups=None, **params):
+    """What the search's fit of one width predicts for each row that it tests."""
+    rows, found = {row.tobytes(): i for i, row in enumerate(dense(X))}, {}
+
+    def record(model, X, y):
+        for row, mass in zip(dense(X), model.predict_distribution(X), strict=True):
+            found[rows[row.tobytes()]] = mass
+        return 0.0
+
+    IISLLDRegressorCV([2], cv=cv, scoring=record, **params).fit(X, y, groups=groups)
+    return np.array([found[row] for row in sorted(found)])
+
+
+def dense(X):
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def noise_people(n_columns):
+    """Rows that tell who a person is, and labels that are noise for each person."""
+    rng, groups = np.random.default_rng(0), np.arange(40).repeat(3)
+    X = rng.standard_normal((40, n_columns))[groups]
+    X += 0.3 * rng.standard_normal(X.shape)
+    return X, rng.permutation(np.arange(40) % 8)[groups], groups
+
+
+@pytest.fixture
+def bundled(monkeypatch):
+    """Let small data share fits among folds as large data do."""
+    monkeypatch.setattr(_folds, "STEADY_ROWS", 1)
+
+
+@pytest.mark.usefixtures("bundled")
+@pytest.mark.parametrize("n_columns", [10, 200])
+def test_test_labels_reach_no_fit_that_folds_share(n_columns):
+    X, y, groups = noise_people(n_columns)
+    cv, own = list(LeaveOneGroupOut().split(X, groups=groups))[:8], groups == 3
+    before, after = (
+        held_out_distributions(X, labels, cv) for labels in (y, np.where(own, 7 - y, y))
+    )
+    assert_array_equal(before[own[:24]], after[own[:24]])
+    assert np.all(np.any(before != after, axis=1)[~own[:24]])
+
+
+@pytest.mark.usefixtures("bundled")
+@pytest.mark.parametrize("n_columns", [10, 200])
+def test_noise_is_predicted_no_better_than_by_cold_fits(n_columns):
+    X, y, groups = noise_people(n_columns)
+    model, cv = IISLLDRegressor(sigma=1, decision="mean"), LeaveOneGroupOut()
+    cold = np.abs(cross_val_predict(model, X, y, groups=groups, cv=cv) - y).mean()
+    search = IISLLDRegressorCV([1], decision="mean", cv=cv).fit(X, y, groups=groups)
+    assert -search.best_score_ == pytest.approx(cold, rel=0.01)
+
+
+@pytest.mark.usefixtures("bundled")
+@pytest.mark.parametrize("kind", ["tall", "wide", "sparse"])
+def test_shared_fits_reach_each_fold_s_own_optimum(kind, monkeypatch):
+    monkeypatch.setattr(refit, "N_BRANCHES", 2)
+    X, y, groups = noise_people(10 if kind == "tall" else 200)
+    if kind == "sparse":  # Some columns then occur in one person alone.
+        X = sparse.csr_array(X * (X > 2.2) + np.eye(*X.shape))
+    params = {"smoothness": 3, "tol": 1e-12}
+    cv = list(LeaveOneGroupOut().split(X, groups=groups))[:6]
+    model = IISLLDRegressor(sigma=2, alpha=0.01, **params)
+    cold = [model.fit(X[a], y[a]).predict_distribution(X[b]) for a, b in cv]
+    found = held_out_distributions(X, y, cv, alphas=[0.01], **params)
+    assert_allclose(found, np.vstack(cold), atol=1e-3)
+
+
+def test_folds_that_test_an_extreme_label_share_no_grid_with_others():
+    y = np.random.default_rng(0).permutation(2000)
+    splits = KFold(100).split(y)
+    folds = [_folds.SearchFold.of(k, *split, 2000) for k, split in enumerate(splits)]
+    bundles = _folds.bundle_folds(folds, y, np.ones(2000))
+    assert sorted(fold.number for bundle in bundles for fold in bundle) == [*range(100)]
+    assert len(bundles) <= 11
+    for bundle in bundles:
+        tested = np.concatenate([y[fold.test] for fold in bundle])
+        assert len(tested) <= 2000 / 8
+        assert len(bundle) == 1 or 0 < tested.min() < tested.max() < 1999
+
+
+def test_a_row_may_be_trained_on_twice(faces):
+    X, y, test = faces.data, faces.target, np.arange(250, 300)
+    train = np.random.default_rng(0).integers(250, size=250)
+    cold = IISLLDRegressor(sigma=2).fit(X[train], y[train])
+    found = held_out_distributions(X, y, [(train, test)])
+    assert_allclose(found, cold.predict_distribution(X[test]), atol=1e-6)
+
+
+def test_many_folds_take_little_memory_and_few_passes(monkeypatch):
+    faces = make_ageing(1000, 4, 20, random_state=0)
+    passes, evaluate = [], Objective.__call__
+
+    def counted(*args, **kwargs):
+        passes.append(None)
+        return evaluate(*args, **kwargs)
+
+    monkeypatch.setattr(Objective, "__call__", counted)
+    search = IISLLDRegressorCV([1], cv=LeaveOneGroupOut())
+    tracemalloc.start()
+    try:
+        search.fit(faces.data, faces.target, groups=faces.groups)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    # Half of what the folds' lists of training rows would take.
+    assert peak < 8 * 1000 * 4000 / 2
+    assert len(passes) < 2 * 1000
 
 
 def people_in_each_test_fold(cv, groups):

@@ -97,9 +97,7 @@ class Design:
         """
         if not self._streamed:
             parts = ((rows, self._matrix[rows]) for rows in blocks)
-            return sum(
-                product(visit(rows, product(theta, Z.T)), Z) for rows, Z in parts
-            )  # type: ignore[return-value]
+            return sum(visit(rows, theta @ Z.T) @ Z for rows, Z in parts)  # type: ignore[return-value]
         coef, intercept = (part.astype(self.dtype) for part in self.to_features(theta))
         sums, total = np.zeros((1, 1)), np.zeros(1)
         for rows in blocks:

@@ -60,7 +60,7 @@ class MomentSums:
         self._trend[0] = 0
 
         self._means = np.zeros((3, n_labels))
-        self._own, self._residual = np.zeros((2, n_modes, n_modes))
+        self._own, self._residual, self._targets = np.zeros((3, n_modes, n_modes))
         n_smooth = min(n_modes, N_TREND_MODES)
         self._trend_products = np.zeros((2, n_smooth, n_smooth))
 
@@ -86,14 +86,16 @@ class MomentSums:
         p, residual = predicted * root, (targets - predicted) * root
         self._own += p @ p.T
         self._residual += residual @ residual.T
+        target = residual + p
+        self._targets += target @ target.T
         tilted = p[:N_TREND_MODES] * t
         self._trend_products[0] += tilted @ p[:N_TREND_MODES].T
         self._trend_products[1] += tilted @ tilted.T
 
-    def moments(self, target_products: np.ndarray) -> Moments:
-        """Finish the sums, given the mean of PPᵀ."""
+    def moments(self) -> Moments:
+        """Finish the sums."""
         model = self._vectors.T * self._means[0] @ self._vectors - self._own
-        unexplained = (target_products - self._own + self._residual) / 2
+        unexplained = (self._targets - self._own + self._residual) / 2
         smooth = self._vectors[:, :N_TREND_MODES]
         along_trend = smooth.T * self._means[1:, None] @ smooth - self._trend_products
         return Moments(model, self._residual, unexplained, self._trend, along_trend)

@@ -3,6 +3,7 @@
 Weights `theta` have shape (n_modes, 1 + n_axes): label modes by design columns.
 """
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -39,22 +40,30 @@ class Objective:
         self._weights: np.ndarray = targets.weights.astype(design.dtype)
         self._blocks = design.blocks(len(targets.grid.labels))
 
-        # The targets enter the loss and gradient only through these sums.
-        self._entropy = 0.0
-        self._kept: dict[int, np.ndarray] = {}
-        self._target_products = np.zeros((self.shape[0], self.shape[0]))
+        n_rows = len(self._weights)
+        self._kept: np.ndarray | None = None
+        self._entropies = np.empty(n_rows)
+        kept = np.empty(
+            (self.shape[0], n_rows * (self.shape[0] * n_rows <= MAX_KEPT)), design.dtype
+        )
 
-        def weighted_targets(rows: slice) -> np.ndarray:
+        def encode(rows: slice) -> np.ndarray:
             table, index = targets.table(rows)
-            self._entropy += targets.weights[rows] @ entr(table).sum(axis=1)[index]
+            self._entropies[rows] = entr(table).sum(axis=1)[index]
             by_mode = self._by_mode(table, index)
-            if len(self._weights) * len(by_mode) <= MAX_KEPT:
-                self._kept[rows.start] = by_mode
-            weighted = by_mode * self._weights[rows]
-            self._target_products += weighted @ by_mode.T
-            return weighted
+            if kept.size:
+                kept[:, rows] = by_mode
+            return by_mode
 
-        self._target_sums = design.project(weighted_targets, self._blocks)
+        self._sum_targets(encode)
+        self._kept = kept if kept.size else None
+
+    def _sum_targets(self, by_mode: Callable[[slice], np.ndarray]) -> None:
+        """The targets enter the loss and its gradient only through these sums."""
+        self._target_sums = self.design.project(
+            lambda rows: by_mode(rows) * self._weights[rows], self._blocks
+        )
+        self._entropy = float(self.targets.weights @ self._entropies)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -69,11 +78,18 @@ class Objective:
     def smoothest(self, n_modes: int) -> Self:
         """The objective with the weights of all rougher modes held at zero."""
         part, keep = copy(self), slice(n_modes)
-        part.modes = Modes(self.modes.vectors[:, keep], self.modes.roughness[keep])
+        part.modes = self.modes.smoothest(n_modes)
         part._vectors = self._vectors[:, keep].copy()
         part._target_sums = self._target_sums[keep]
-        part._target_products = self._target_products[keep, keep]
         return part
+
+    def reweighted(self, counts: np.ndarray) -> Self:
+        """The objective with other counts for its rows."""
+        other = copy(self)
+        other.targets = replace(self.targets, counts=counts)
+        other._weights = other.targets.weights.astype(self.design.dtype)
+        other._sum_targets(self._targets)
+        return other
 
     def take(self, rows: slice) -> "Objective":
         """The objective on some of the rows."""
@@ -87,11 +103,13 @@ class Objective:
 
     def to_features(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each label's coefficients on X, and its intercept."""
-        return self.design.to_features(self.modes.vectors @ theta)
+        coef, intercept = self.design.to_features(theta)
+        return self.modes.vectors @ coef, self.modes.vectors @ intercept
 
     def from_features(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         """The inverse of `to_features`."""
-        return self.modes.vectors.T @ self.design.from_features(coef, intercept)
+        to_modes = self.modes.vectors.T
+        return self.design.from_features(to_modes @ coef, to_modes @ intercept)
 
     def __call__(self, theta: np.ndarray, with_moments: bool = False) -> Point:
         theta = theta.astype(self.design.dtype, copy=False)
@@ -119,7 +137,7 @@ class Objective:
             loss=float(log_partition - matched - self._entropy),
             rounding=4 * float(np.finfo(theta.dtype).eps * log_partition),
             gradient=expected - self._target_sums,
-            moments=None if sums is None else sums.moments(self._target_products),
+            moments=None if sums is None else sums.moments(),
         )
 
     def _by_mode(self, table: np.ndarray, index: np.ndarray) -> np.ndarray:
@@ -128,6 +146,6 @@ class Objective:
 
     def _targets(self, rows: slice) -> np.ndarray:
         """Targets of shape (n_modes, n_rows)."""
-        if self._kept:
-            return self._kept[rows.start][: self.shape[0]]
+        if self._kept is not None:
+            return self._kept[: self.shape[0], rows]
         return self._by_mode(*self.targets.table(rows))

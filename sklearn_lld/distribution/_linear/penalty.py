@@ -28,6 +28,9 @@ class Modes(NamedTuple):
     vectors: np.ndarray
     roughness: np.ndarray
 
+    def smoothest(self, n_modes: int) -> "Modes":
+        return Modes(self.vectors[:, :n_modes], self.roughness[:n_modes])
+
 
 class Penalty(NamedTuple):
     """alpha / 2 · (‖θ‖² + smoothness · ‖second differences of θ‖²)."""

@@ -50,6 +50,20 @@ def choose_units(X: Any, y: np.ndarray, counts: np.ndarray, centre: bool) -> Spe
     return principal_axes(X, weights, centre, best.units) if sampled else best
 
 
+def extend_units(
+    units: np.ndarray, X: Any, weights: np.ndarray, seen: np.ndarray, centre: bool
+) -> np.ndarray:
+    """Give units to the columns that did not vary in the rows that `units` came from.
+
+    `seen` is a mask of those rows, and `weights` those of all rows.
+    """
+    before = column_variances(X, weights * seen / (weights @ seen), centre) > 0
+    if np.median(np.abs(np.log(units[before])) if before.any() else 0) == 0:
+        return units
+    std = np.sqrt(column_variances(X, weights, centre))
+    return np.where(before | (std == 0), units, std)
+
+
 def _targets(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A few centred columns that sum y up.
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from sklearn_lld._labels.kernels import SINGLE, choose_kernel
 from sklearn_lld._labels.observations import Observations
@@ -24,7 +23,7 @@ from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.distribution._linear.penalty import Modes, Penalty, label_modes
 from sklearn_lld.distribution._linear.scaling import choose_units
 from sklearn_lld.distribution._linear.softmax import predict_distribution
-from sklearn_lld.distribution._linear.spectrum import principal_axes
+from sklearn_lld.distribution._linear.spectrum import drop_empty_columns, principal_axes
 from sklearn_lld.distribution._linear.tuning import usual_smoothness
 
 
@@ -54,6 +53,7 @@ class Fit(NamedTuple):
     n_iter: int = 0
     converged: bool = True
     held_out: Any = None
+    modes: Any = None
 
 
 class Series:
@@ -63,13 +63,8 @@ class Series:
         self, X: Any, y: np.ndarray | None, observations: Observations, centre: bool
     ) -> None:
         counts, self._shares = observations.counts, observations.shares
-        self._units, self._used = np.ones(X.shape[1]), np.arange(X.shape[1])
-        if sparse.issparse(X):  # Hashed text leaves nearly all columns empty.
-            self._used = np.union1d(X.indices, 0)
-            indices = np.searchsorted(self._used, X.indices)
-            X = sparse.csr_array(
-                (X.data, indices, X.indptr), (X.shape[0], len(self._used))
-            )
+        self._units = np.ones(X.shape[1])
+        X, self._used = drop_empty_columns(X)
         if y is None:
             spectrum = principal_axes(X, counts / counts.sum(), centre)
         else:
@@ -100,6 +95,7 @@ class Series:
             solution.n_iter,
             solution.converged,
             partial(self._held_out, objective, solution),
+            objective.modes.smoothest(solution.n_modes),
         )
 
     def _solve(self, problem: Problem, start: Fit | None) -> tuple[Objective, Solution]:

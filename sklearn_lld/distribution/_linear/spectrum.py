@@ -53,6 +53,15 @@ def principal_axes(
     return Spectrum(mean + shift, units, *found)
 
 
+def drop_empty_columns(X: Any) -> tuple[Any, np.ndarray]:
+    """X without the empty columns that hashed text leaves, and the columns kept."""
+    if not sparse.issparse(X):
+        return X, np.arange(X.shape[1])
+    kept = np.union1d(X.indices, 0)
+    indices = np.searchsorted(kept, X.indices)
+    return sparse.csr_array((X.data, indices, X.indptr), (X.shape[0], len(kept))), kept
+
+
 def column_variances(X: Any, weights: np.ndarray, centre: bool = True) -> np.ndarray:
     """Each column's variance under weights that sum to 1, or else its mean square."""
     if not sparse.issparse(X):

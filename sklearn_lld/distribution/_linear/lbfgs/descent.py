@@ -56,6 +56,7 @@ class State(NamedTuple):
     history: History | None = None
     n_iter: int = 0
     converged: bool = False
+    first_gap: float = 0.0
 
 
 def cold_start(objective: Objective) -> State:
@@ -99,10 +100,14 @@ def minimise(
         descent.ensure_precision(age)
         tuned = descent.refresh(at_zero=start is None and age == 0)
         direction, gap = descent.aim()
+        if age == 0:
+            descent.first_gap = gap / descent.enough()
         if start and age == 0 and descent.is_lost(gap):
             return minimise(objective, request, None, steps)
         if 0 <= gap <= descent.enough() and (tuned or not descent.tunings_left):
-            return descent.state(n_iter, converged=True)
+            # The last step is too short to need checking, and costs no pass.
+            end = descent.state(n_iter, converged=True)
+            return end._replace(theta=end.theta + direction)
         descent.advance(direction, gap, descent.refresh_is_due(age, gap))
     return descent.state(n_iter, converged=False)
 
@@ -122,6 +127,7 @@ class _Descent:
         known = not request.tunes and history.suits(self.diagonal())
         self.point = objective(start.theta, with_moments=not known)
         self.refresh_age, self.refresh_gap = REFRESH_STEPS, 0.0
+        self.first_gap = 0.0
 
     def diagonal(self) -> np.ndarray:
         """The penalty along each mode."""
@@ -144,7 +150,14 @@ class _Descent:
         return not gap <= self.value(self.point) <= self.objective.uniform_loss * 1.001
 
     def state(self, n_iter: int, converged: bool) -> State:
-        return State(self.point.theta, self.penalty, self.history, n_iter, converged)
+        return State(
+            self.point.theta,
+            self.penalty,
+            self.history,
+            n_iter,
+            converged,
+            self.first_gap,
+        )
 
     def ensure_precision(self, age: int) -> None:
         """Go over to double precision once single no longer serves."""

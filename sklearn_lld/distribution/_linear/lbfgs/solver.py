@@ -52,6 +52,12 @@ class Solution(NamedTuple):
     converged: bool = False
     from_user: bool = False
 
+    @property
+    def n_modes(self) -> int:
+        """How many of the smoothest modes have weights."""
+        smooth_only = not self.stages[-1, N_SMOOTH_MODES:].any()
+        return N_SMOOTH_MODES if smooth_only else self.stages.shape[1]
+
 
 def solve(
     objective: Objective, request: Request, start: Solution | None, steps: Iterable[int]
