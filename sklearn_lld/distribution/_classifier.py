@@ -4,20 +4,30 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, get_tags
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags, check_consistent_length, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels.decisions import check_decision
 from sklearn_lld._labels.distributions import LabelDistributions
-from sklearn_lld._labels.grid import check_label_count
-from sklearn_lld._labels.placement import MAX_LEVELS
+from sklearn_lld._labels.grid import Grid
+from sklearn_lld._labels.levels import better_order, read_scale
 from sklearn_lld._labels.predictor import DistributionMixin
+from sklearn_lld._utils.blocks import take_rows
+from sklearn_lld._utils.routing import fit_with
 from sklearn_lld._utils.saving import SavedModelMixin
+from sklearn_lld._utils.seeding import seeded
 from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
-from sklearn_lld._utils.validation import atomic_fit, encode_ids, private_rng
+from sklearn_lld._utils.validation import (
+    atomic_fit,
+    check_weights,
+    encode_ids,
+    private_rng,
+)
 from sklearn_lld.distribution._stacking.estimator import StackingLLDRegressor
-from sklearn_lld.distribution._stacking.members import fit_with, seeded
+
+# Enough rows to show which levels a model confuses.
+ORDERING_ROWS = 2000
 
 
 class OrdinalLLDClassifier(
@@ -32,11 +42,14 @@ class OrdinalLLDClassifier(
     ----------
     estimator : estimator, default=None
         A regressor with `predict_distribution`, alone or in a pipeline or a search.
-        None is a :class:`StackingLLDRegressor`, which takes a raw table.
+        None is a :class:`StackingLLDRegressor`, which takes a raw table. A
+        `FrozenEstimator` is used as it is, and must have one label for each level.
     levels : array-like of shape (n_levels,), default=None
         All categories, from the lowest to the highest. None takes them from y: an
         ordered pandas Categorical, a polars Enum, or numbers. Plain strings have no
         order, so `predict` then gives the likeliest, and only `predict_proba` besides.
+        If y holds 0, 1, 2, ... in their place, as scikit-learn's ensembles make it,
+        those number the levels in *sorted* order.
     decision : {"auto", "median", "mode", "mean"}, default="auto"
         How `predict` picks a category. The median is the fewest steps off on average,
         and the mode is right most often. The mean is rounded to a category. "auto" is
@@ -54,14 +67,18 @@ class OrdinalLLDClassifier(
     levels_ : ndarray of shape (n_levels,)
         The categories in the scale's order, seen in training or not. The columns of
         `predict_distribution` follow it.
-    classes_ : ndarray of shape (n_levels,)
-        The same categories, sorted. The columns of `predict_proba` follow it.
+    classes_ : ndarray of shape (n_classes,)
+        The categories seen in training, sorted. The columns of `predict_proba` follow
+        it, and `predict` gives no others.
     labels_ : ndarray of shape (n_levels,)
         The number of each level: 0, 1, 2, ...
     ordered_ : bool
         Whether the order is known. If not, `levels_` is just sorted.
     estimator_ : estimator
         The fitted regressor.
+    places_ : ndarray of shape (n_levels,)
+        The number by which the regressor knows each level. It is `labels_`, unless y
+        held plain strings or the codes 0, 1, 2, ... and the data show another order.
     n_effective_ : float
         How many independent observations the training rows amount to, given their
         copies and weights.
@@ -108,6 +125,7 @@ class OrdinalLLDClassifier(
         X: Any,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        *,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit the estimator to the categories' places on the scale.
@@ -128,24 +146,18 @@ class OrdinalLLDClassifier(
         self
             The fitted classifier.
         """
-        levels = _declared_levels(y) if self.levels is None else self.levels
-        self._has_scale = levels is not None
+        scale = read_scale(y, self.levels)
+        self.levels_, places, self._has_scale = scale
         check_decision(self._decision)
-        self.levels_, places, self.ordered_ = _read_levels(y, levels)
-        self.classes_ = np.sort(self.levels_)
-        self.labels_ = np.arange(len(self.levels_))
-        estimator = self.estimator
-        if estimator is None:
-            estimator = StackingLLDRegressor(n_jobs=self.n_jobs, verbose=self.verbose)
-        if not hasattr(final_model(estimator), "predict_distribution"):
-            raise TypeError(
-                "estimator must have predict_distribution, as IISLLDRegressor does; "
-                f"got {estimator!r}."
+        self.ordered_ = scale.is_ordered
+        self.classes_ = np.sort(self.levels_[np.unique(places)])
+        self.places_ = self.labels_ = np.arange(len(self.levels_))
+        estimator = fit_with(self._make_estimator(), X, places, sample_weight, groups)
+        if scale.may_be_shuffled and not self._is_frozen(estimator):
+            estimator, self.places_ = _reorder(
+                estimator, X, places, sample_weight, groups
             )
-        estimator = seeded(estimator, private_rng(self.random_state))
-        # With the whole scale as its grid, a level that y lacks keeps its column.
-        final_model(estimator).set_params(labels=self.labels_)
-        self.estimator_ = fit_with(estimator, X, places, sample_weight, groups)
+        self.estimator_ = estimator
         self.n_effective_ = getattr(final_model(estimator), "n_effective_", None)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
@@ -163,12 +175,13 @@ class OrdinalLLDClassifier(
 
         Returns
         -------
-        ndarray of shape (n_samples, n_levels)
+        ndarray of shape (n_samples, n_classes)
             Rows that sum to 1, with columns in the order of `classes_`.
         """
         check_is_fitted(self)
-        distributions = grid_and_distributions(self.estimator_, X)[1]
-        return distributions[:, np.argsort(self.levels_)]
+        mass = grid_and_distributions(self.estimator_, X)[1]
+        mass = mass[:, self.places_[self._class_levels()]]
+        return mass / mass.sum(axis=1, keepdims=True)
 
     def predict_distribution(self, X: Any) -> np.ndarray:
         """Predict the probability of each category, along the scale.
@@ -288,7 +301,15 @@ class OrdinalLLDClassifier(
         float
             The accuracy.
         """
-        return super().score(X, y, sample_weight)
+        # `accuracy_score` takes neither half stars nor pandas' intervals.
+        check_consistent_length(X, y)
+        seen, index = encode_ids(y, "y")
+        if (seen.dtype.kind == "U") != (self.classes_.dtype.kind == "U"):
+            raise ValueError(f"y holds {seen[:5]}, but classes_ are {self.classes_}.")
+        right = self.predict(X) == seen[index]
+        return float(
+            np.average(right, weights=check_weights(sample_weight, len(right)))
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -309,47 +330,72 @@ class OrdinalLLDClassifier(
                 f"The order of {self.levels_.tolist()} is not known. Pass levels, from "
                 "the lowest to the highest, or make y an ordered Categorical or Enum."
             )
-        return LabelDistributions.from_estimator(self.estimator_, X)
+        mass = grid_and_distributions(self.estimator_, X)[1][:, self.places_]
+        # A calibration holds only for the order in which it was made.
+        same_order = np.array_equal(self.places_, self.labels_)
+        model = final_model(self.estimator_) if same_order else None
+        return LabelDistributions(
+            mass,
+            self.labels_,
+            Grid.of(self.labels_).cells,
+            interval_tails=getattr(model, "interval_tails_", None),
+            max_coverage=getattr(model, "max_coverage_", 1.0),
+        )
+
+    def _decide(self, distributions: LabelDistributions) -> np.ndarray:
+        """The place of the nearest level that is among `classes_`."""
+        seen = np.sort(self._class_levels())
+        borders = (seen[:-1] + seen[1:]) / 2
+        return seen[np.searchsorted(borders, super()._decide(distributions))]
+
+    def _class_levels(self) -> np.ndarray:
+        """The index of each of `classes_` into `levels_`."""
+        order = np.argsort(self.levels_)
+        return order[np.searchsorted(self.levels_[order], self.classes_)]
+
+    def _make_estimator(self) -> Any:
+        estimator = self.estimator
+        if estimator is None:
+            estimator = StackingLLDRegressor(n_jobs=self.n_jobs, verbose=self.verbose)
+        if not hasattr(final_model(estimator), "predict_distribution"):
+            raise TypeError(
+                "estimator must have predict_distribution, as IISLLDRegressor does; "
+                f"got {estimator!r}."
+            )
+        estimator = seeded(estimator, private_rng(self.random_state))
+        model = final_model(estimator)
+        if not self._is_frozen(estimator):
+            # With the whole scale as its grid, a level that y lacks keeps its column.
+            model.set_params(labels=self.labels_)
+            return estimator
+        check_is_fitted(model)
+        if len(model.labels_) != len(self.levels_):
+            raise ValueError(
+                f"The frozen estimator has {len(model.labels_)} labels, but there are "
+                f"{len(self.levels_)} levels. Pass levels, one for each of its labels_."
+            )
+        return estimator
+
+    def _is_frozen(self, copy: Any) -> bool:
+        """Whether a clone of `estimator` still holds the user's own model."""
+        return final_model(copy) is final_model(self.estimator)
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         if version == 2 and "labels_" in state:
-            state["n_effective_"] = None
+            state |= {"n_effective_": None, "places_": state["labels_"]}
 
     def _name(self, places: np.ndarray) -> np.ndarray:
         return self.levels_[np.rint(places).astype(np.intp)]
 
 
-def _read_levels(y: Any, levels: Any) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The scale, each row's place on it, and whether its order is known."""
-    if y is None:
-        raise ValueError(
-            "This estimator requires y to be passed, but the target y is None."
-        )
-    seen, index = encode_ids(y, "y")
-    if levels is None:
-        fractional = seen.dtype.kind == "f" and np.any(seen % 1)
-        # Half stars are a scale; fractions that seldom come again are measurements.
-        if fractional and len(seen) > min(MAX_LEVELS, len(index) / 2):
-            raise ValueError(
-                "Unknown label type: y is continuous. Use StackingLLDRegressor, or "
-                "pass levels."
-            )
-        check_label_count(len(seen))
-        return seen, index, seen.dtype.kind in "biuf" or len(seen) < 2
-
-    if np.ndim(levels) != 1:
-        raise ValueError(f"levels must be a list, lowest first; got {levels!r}.")
-    names, order = encode_ids(list(levels), "levels")
-    if len(names) < len(order):
-        raise ValueError(f"levels holds a category twice: {list(levels)}.")
-    place = {level: i for i, level in enumerate(names[order].tolist())}
-    if unknown := [value for value in seen.tolist() if value not in place]:
-        raise ValueError(f"y holds {unknown[:5]}, which levels lacks: {list(place)}.")
-    return names[order], np.array([place[v] for v in seen.tolist()])[index], True
-
-
-def _declared_levels(y: Any) -> list | None:
-    """The categories of an ordered pandas Categorical or of a polars Enum."""
-    dtype = next(iter(y.dtypes)) if hasattr(y, "columns") else getattr(y, "dtype", None)
-    ordered = getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"
-    return list(dtype.categories) if ordered else None  # type: ignore[union-attr]
+def _reorder(
+    fitted: Any, X: Any, places: np.ndarray, sample_weight: Any, groups: Any
+) -> tuple[Any, np.ndarray]:
+    """Fit again if another order suits the data; return the model and its order."""
+    weights = check_weights(sample_weight, len(places))
+    rows = np.flatnonzero(weights)
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:ORDERING_ROWS])
+    mass = grid_and_distributions(fitted, take_rows(indexable(X)[0], rows))[1]
+    if (order := better_order(places[rows], mass, weights[rows])) is None:
+        return fitted, np.arange(mass.shape[1])
+    return fit_with(clone(fitted), X, order[places], sample_weight, groups), order

@@ -8,9 +8,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from scipy.stats import entropy
 from sklearn import config_context
-from sklearn.linear_model import Ridge
-from sklearn.metrics import accuracy_score, log_loss
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingClassifier, VotingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import accuracy_score, get_scorer, log_loss
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -122,8 +131,11 @@ def test_an_absent_level_keeps_its_column(absent):
     mass = model.predict_distribution(X[rows])
     assert_allclose(mass.mean(axis=0), shares, atol=0.03)
     assert mass.min() > 0
-    column = model.classes_.tolist().index(LEVELS[absent])
-    assert_array_equal(model.predict_proba(X[rows])[:, column], mass[:, absent])
+    assert model.classes_.tolist() == sorted(set(Y[rows]))
+    own = mass[np.arange(len(mass)), PLACES[rows]] / (1 - mass[:, absent])
+    score = get_scorer("neg_log_loss")(model, X[rows], Y[rows])
+    assert score == pytest.approx(np.log(own).mean())
+    assert LEVELS[absent] not in model.set_params(decision="mean").predict(X)
 
 
 def test_folds_that_lack_a_level_line_up():
@@ -165,6 +177,85 @@ def test_a_search_routes_the_groups_to_the_inner_folds():
         search = GridSearchCV(model, grid, cv=GroupKFold(2), scoring="neg_log_loss")
         search.fit(X, Y, groups=np.arange(400) // 8)
     assert -search.best_score_ < 0.9 * entropy(np.bincount(PLACES))
+
+
+def test_pandas_intervals_are_levels():
+    y = pd.qcut(pd.Series(X @ [2, 1, 0]), 3)
+    model = linear().fit(X, y)
+    assert model.levels_.tolist() == list(y.cat.categories)
+    assert model.score(X, y) == np.mean(model.predict(X) == y) > 0.9
+    levels, mass = cross_val_predict_distribution(linear(), X, y, cv=KFold(2))
+    assert (
+        metrics.crps(y, mass, levels)
+        < 0.1
+        > -metrics.get_scorer("neg_crps")(model, X, y)
+    )
+
+
+def test_half_stars_are_scored():
+    weights, model = np.arange(400), linear().fit(X, PLACES / 2)
+    expected = accuracy_score(PLACES, 2 * model.predict(X), sample_weight=weights)
+    assert model.score(X, PLACES / 2, weights) == pytest.approx(expected)
+    assert cross_val_score(linear(), X, PLACES / 2, cv=2).min() > 0.45
+    with pytest.raises(ValueError, match="classes_"):
+        model.score(X, Y)
+
+
+@pytest.mark.parametrize("levels", [LEVELS, [40, 10, 30, 20], [1, 2, 3, 4]])
+def test_ensembles_that_renumber_y_keep_the_order(levels):
+    y, model = np.array(levels)[PLACES], linear(levels=levels)
+    alone = linear(levels=levels).fit(X, y)
+    for voting in ("hard", "soft"):
+        vote = VotingClassifier([("ours", model)], voting=voting).fit(X, y)
+        likeliest = alone.classes_[alone.predict_proba(X).argmax(axis=1)]
+        expected = alone.predict(X) if voting == "hard" else likeliest
+        assert_array_equal(vote.predict(X), expected)
+    bag = BaggingClassifier(model, 1, bootstrap=False).fit(X, y)
+    assert_allclose(bag.predict_proba(X), alone.predict_proba(X))
+    found = cross_val_predict(model, X, y, cv=KFold(2), method="predict_proba")
+    half = linear(levels=levels).fit(X[200:], y[200:])
+    assert_allclose(found[:200], half.predict_proba(X[:200]))
+    for ensemble in (True, False):
+        calibrated = CalibratedClassifierCV(model, cv=2, ensemble=ensemble).fit(X, y)
+        loss = log_loss(y, calibrated.predict_proba(X))
+        assert loss < 1.15 * log_loss(y, alone.predict_proba(X))
+
+
+def test_renumbering_works_when_y_lacks_a_level():
+    rows, model = PLACES != 1, linear(levels=LEVELS)
+    found = cross_val_predict(model, X[rows], Y[rows], cv=2, method="predict_proba")
+    peer = LogisticRegression()
+    unordered = cross_val_predict(peer, X[rows], Y[rows], cv=2, method="predict_proba")
+    assert log_loss(Y[rows], found) < 1.05 * log_loss(Y[rows], unordered)
+
+
+@pytest.mark.parametrize("names", [LEVELS, [2, 0, 3, 1]])
+def test_an_order_that_was_lost_is_found_again(fitted, names):
+    model = OrdinalLLDClassifier(random_state=0).fit(X, np.array(names)[PLACES])
+    found = model.places_[np.argsort(np.argsort(names))].tolist()
+    assert found in ([0, 1, 2, 3], [3, 2, 1, 0])
+    rows, places, _ = make_grades(3000, seed=1)
+    loss = log_loss(np.array(names)[places], model.predict_proba(rows))
+    assert loss < 1.01 * log_loss(np.array(LEVELS)[places], fitted.predict_proba(rows))
+    if model.ordered_:
+        assert_allclose(model.predict_distribution(rows), model.predict_proba(rows))
+
+
+def test_codes_in_the_right_order_stay_so():
+    assert_array_equal(linear().fit(X, PLACES).places_, range(4))
+
+
+def test_a_frozen_estimator_is_used_as_it_is():
+    inner = make_pipeline(StandardScaler(), IISLLDRegressor()).fit(X, 10 * PLACES)
+    before = pickle.dumps(inner)
+    model = OrdinalLLDClassifier(FrozenEstimator(inner), levels=LEVELS, random_state=0)
+    model.fit(X[:50], Y[:50], np.arange(1, 51))
+    assert_array_equal(
+        model.predict(X), np.take(LEVELS, inner.predict(X).astype(int) // 10)
+    )
+    with pytest.raises(ValueError, match="4 labels, but there are 5 levels"):
+        model.set_params(levels=[*LEVELS, "worse"]).fit(X, Y)
+    assert pickle.dumps(inner) == before
 
 
 def test_a_raw_table_with_progress_and_saving(capsys):
