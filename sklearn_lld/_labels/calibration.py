@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-# Finer than a sample of the usual size can tell apart.
+# The coverages at which a calibration is stored; others are interpolated.
 COVERAGES = np.linspace(0, 1, 1001)
 
 
@@ -31,16 +31,17 @@ class Calibration(NamedTuple):
     def stretched(self, ranks: np.ndarray, counts: np.ndarray) -> Self:
         """Widen by one factor, until held-out labels' normal scores have variance 1.
 
-        This is steadier than `conformal`, and never narrows an interval.
+        This is steadier than `conformal`, and never narrows an interval. `ranks`, of
+        shape (2, n), holds the probability below each label and up to it.
         """
         below, at_most = ranks
         # A label with mass of its own has a range of ranks; three points stand for it.
         ranks = below + (at_most - below) * np.array([[1], [3], [5]]) / 6
         n = max(counts.sum(), 1)
-        # No rank is surer than the sample can show, so one wild label has little say.
+        # Clipped, or one wild label's huge score would widen every interval.
         scores = ndtri(ranks.clip(0.01 / n, 1 - 0.01 / n))
         spread = np.sqrt(np.average(np.mean(scores**2, axis=0), weights=counts))
-        # The grid's ends already leave something out.
+        # Labels beyond the grid are missed anyway, so fewer within it may be.
         tails = np.maximum(self.max_coverage - COVERAGES, 0) / 2
         return self._replace(tails=ndtr(max(spread, 1) * ndtri(tails)))
 

@@ -10,6 +10,8 @@ from sklearn_lld._utils.blocks import row_blocks
 
 # Up to this many cells, a product with a triangle is over twice as fast as `cumsum`.
 MAX_TRIANGLE = 200
+# Rows are taken in blocks of this many numbers, which stay in the processor's cache.
+BLOCK_SIZE = 2**16
 
 
 def close_cells(cells: np.ndarray) -> np.ndarray:
@@ -28,20 +30,26 @@ def known_range(cells: np.ndarray) -> tuple[float, float]:
 
 def quantiles(mass: np.ndarray, cells: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Where each row reaches `levels`, of shape (1, k) or (n_rows, k); (n_rows, k)."""
-    cumulative = _cumulative(mass)[1:]
-    # The slack keeps rounding from breaking exact ties.
-    wanted = np.multiply(levels.T, cumulative[-1] * (1 - 1e-12), order="C")
-    index = np.empty(wanted.shape, np.min_scalar_type(len(cells)))
-    for some in row_blocks(len(wanted), cumulative.size):
-        short = cumulative < wanted[some, None]
-        short.view(np.uint8).sum(axis=1, dtype=index.dtype, out=index[some])
     low, high = cells.T
-    if np.array_equal(low, high):
-        return low[index.T]
     widths = np.where(np.isinf(high - low), 0, high - low)
-    tops, rows = np.where(np.isinf(low), low, high), np.arange(len(mass))
-    excess = (cumulative[index, rows] - wanted) / np.maximum(mass[rows, index], 1e-300)
-    return (tops[index] - excess.clip(0, 1) * widths[index]).T
+    tops = np.where(np.isinf(low), low, high)
+    result = np.empty((len(mass), levels.shape[1]))
+    levels = np.broadcast_to(levels, result.shape)
+    for rows in row_blocks(len(mass), len(cells), BLOCK_SIZE):
+        cumulative = _cumulative(mass[rows])[1:]
+        # The slack keeps rounding from breaking exact ties.
+        wanted = np.multiply(levels[rows].T, cumulative[-1] * (1 - 1e-12), order="C")
+        index = np.empty(wanted.shape, np.min_scalar_type(len(cells)))
+        for some in row_blocks(len(wanted), cumulative.size):
+            short = cumulative < wanted[some, None]
+            short.view(np.uint8).sum(axis=1, dtype=index.dtype, out=index[some])
+        found, own = tops[index], np.arange(wanted.shape[1])
+        if widths.any():
+            excess = cumulative[index, own] - wanted
+            excess /= np.maximum(mass[rows][own, index], 1e-300)
+            found -= excess.clip(0, 1) * widths[index]
+        result[rows] = found.T
+    return result
 
 
 def mass_up_to(mass: np.ndarray, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -56,7 +64,7 @@ def mass_up_to(mass: np.ndarray, cells: np.ndarray, values: np.ndarray) -> np.nd
     if len(places) == 1:
         return mass @ (places - np.arange(n_cells)[:, None]).clip(0, 1)
     result = np.empty(places.shape)
-    for rows in row_blocks(n_rows, max(n_cells, places.shape[1]), 2**15):
+    for rows in row_blocks(n_rows, max(n_cells, places.shape[1]), BLOCK_SIZE):
         cumulative = _cumulative(mass[rows])
         size = cumulative.shape[1]
         whole = np.minimum(places[rows].astype(np.intp), n_cells - 1)
@@ -75,7 +83,7 @@ def crps(
     """
     low, high = np.clip([low, high], *known_range(cells))
     cells, scores = close_cells(cells), np.empty(len(mass))
-    for rows in row_blocks(len(mass), len(cells), 2**15):
+    for rows in row_blocks(len(mass), len(cells), BLOCK_SIZE):
         scores[rows] = _area_of_squared_cdf(mass[rows], cells, low[rows])
         mirrored = mass[rows, ::-1], -cells[::-1, ::-1], -high[rows]
         scores[rows] += _area_of_squared_cdf(*mirrored)

@@ -255,7 +255,9 @@ class LabelDistributions:
         return len(self.mass)
 
     def __getitem__(self, rows: Any) -> Self:
-        index = np.atleast_1d(np.arange(len(self))[rows])
+        index: Any = [rows] if isinstance(rows, Integral) else rows
+        if isinstance(rows, tuple) or np.ndim(index) > 1:
+            raise IndexError("LabelDistributions are indexed by rows alone.")
         return replace(
             self,
             mass=self.mass[index],

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from sklearn_lld._utils.validation import check_distributions, check_numbers
 
-# A row's distribution then takes 80 kB.
+# At this many labels, each row's distribution takes 80 kB.
 MAX_LABELS = 10_000
 
 

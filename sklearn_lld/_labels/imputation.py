@@ -18,18 +18,18 @@ N_ROUNDS = 6
 POWER_RANGE = (1, 16)
 
 
-class Evidence(NamedTuple):
+class Likelihood(NamedTuple):
     """What observations say of the true labels.
 
     Attributes
     ----------
-    likelihood : ndarray of shape (n_samples, n_labels)
+    values : ndarray of shape (n_samples, n_labels)
         P(observation | label), up to a factor for each row.
     rater_errors : ndarray of shape (2, n_raters) or None
         The raters' biases and deviations, for ratings.
     """
 
-    likelihood: np.ndarray
+    values: np.ndarray
     rater_errors: np.ndarray | None = None
 
 
@@ -37,12 +37,13 @@ class Evidence(NamedTuple):
 class UncertainTargets(Targets):
     """Distributions of the true labels, given `observed` and a prior for each row.
 
-    `rater_errors`, of shape (2, n_raters), holds the raters' biases and deviations.
+    `likelihood` is the target type's method, `spread` the kernel that blurs each
+    posterior, and `rater_errors` as in `Likelihood`.
     """
 
     observed: np.ndarray = field(kw_only=True)
-    evidence: Callable[[np.ndarray, Grid, np.ndarray, np.ndarray], Evidence] = field(
-        kw_only=True
+    likelihood: Callable[[np.ndarray, Grid, np.ndarray, np.ndarray], Likelihood] = (
+        field(kw_only=True)
     )
     spread: Kernel = field(kw_only=True)
     rater_errors: np.ndarray | None = None
@@ -53,7 +54,9 @@ class UncertainTargets(Targets):
 
     def given(self, prior: np.ndarray) -> Self:
         """Bayes' rule, for a prior of shape (n_samples, n_labels), then the spread."""
-        likelihood, errors = self.evidence(self.observed, self.grid, prior, self.counts)
+        likelihood, errors = self.likelihood(
+            self.observed, self.grid, prior, self.counts
+        )
         blur = encode(self.grid.labels, self.grid, self.spread)
         is_open = self.grid.is_open
         blur[:, is_open], blur[is_open] = 0, np.eye(len(blur))[is_open]
@@ -67,7 +70,7 @@ class UncertainTargets(Targets):
 
         EM would take dozens of rounds to get their noise out of the model's spread.
         """
-        likelihood, _ = self.evidence(self.observed, self.grid, prior, self.counts)
+        likelihood, _ = self.likelihood(self.observed, self.grid, prior, self.counts)
         # It is the density that is sharpened, not the mass.
         log_widths = np.log(label_widths(self.grid.labels, self.grid.cells))
         log_density = np.log(prior + 1e-300) - log_widths

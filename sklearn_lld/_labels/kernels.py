@@ -93,5 +93,6 @@ def _step_places(grid: Grid) -> np.ndarray:
     if not np.array_equal(*grid.cells.T):
         return np.arange(len(grid.labels))
     gaps = np.diff(grid.labels)
-    # No default spread crosses 99 steps, and more would cost the sum its precision.
+    # Holes are capped: no default spread crosses 99 steps, and a huge one would round
+    # away the steps after it.
     return np.r_[0, np.clip(gaps / np.quantile(gaps, 0.25), 1, 99).cumsum()]

@@ -10,7 +10,7 @@ from sklearn_lld._labels.placement import MAX_LEVELS
 from sklearn_lld._utils.validation import encode_ids
 
 
-class Scale(NamedTuple):
+class Categories(NamedTuple):
     """What y says of its categories.
 
     Attributes
@@ -41,7 +41,7 @@ class Scale(NamedTuple):
         return is_doubtful and len(self.levels) > 2
 
 
-def read_scale(y: Any, levels: Any) -> Scale:
+def read_categories(y: Any, levels: Any) -> Categories:
     """Check y against the given `levels`; None takes them from y."""
     if y is None:
         raise ValueError(
@@ -50,7 +50,7 @@ def read_scale(y: Any, levels: Any) -> Scale:
     levels = _levels_of_dtype(y) if levels is None else levels
     seen, index = encode_ids(y, "y")
     if levels is None:
-        return _sorted_scale(seen, index)
+        return _sorted_categories(seen, index)
     if np.ndim(levels) != 1:
         raise ValueError(f"levels must be a list, lowest first; got {levels!r}.")
     names, ranks = encode_ids(list(levels), "levels")
@@ -60,14 +60,14 @@ def read_scale(y: Any, levels: Any) -> Scale:
     unknown = [value for value in seen.tolist() if value not in place]
     if not unknown:
         places = np.array([place[value] for value in seen.tolist()])
-        return Scale(names[ranks], places[index], True)
+        return Categories(names[ranks], places[index], True)
 
     # scikit-learn's ensembles replace each category by its rank among those in y.
     if seen.dtype.kind not in "iu" or seen[0] < 0 or seen[-1] >= len(names):
         raise ValueError(f"y holds {unknown[:5]}, which levels lacks: {list(place)}.")
     if seen[-1] < len(names) - 1:  # Some level had no rank, and nothing tells which.
-        return _sorted_scale(seen, index)
-    return Scale(ranks, np.argsort(ranks)[seen][index], True)
+        return _sorted_categories(seen, index)
+    return Categories(ranks, np.argsort(ranks)[seen][index], True)
 
 
 def better_order(
@@ -109,7 +109,7 @@ def better_order(
     return best.argsort().argsort() if n_rows * gain > n_levels else None
 
 
-def _sorted_scale(seen: np.ndarray, index: np.ndarray) -> Scale:
+def _sorted_categories(seen: np.ndarray, index: np.ndarray) -> Categories:
     fractional = seen.dtype.kind == "f" and np.any(seen % 1)
     # Half stars are a scale; fractions that seldom come again are measurements.
     if fractional and len(seen) > min(MAX_LEVELS, len(index) / 2):
@@ -118,7 +118,7 @@ def _sorted_scale(seen: np.ndarray, index: np.ndarray) -> Scale:
             "pass levels."
         )
     check_label_count(len(seen))
-    return Scale(seen, index, False)
+    return Categories(seen, index, False)
 
 
 def _levels_of_dtype(y: Any) -> list | None:

@@ -6,17 +6,18 @@ from scipy.ndimage import gaussian_filter1d
 
 from sklearn_lld._labels.grid import Grid, check_labels, check_within, default_steps
 
-# A scale of so few values is taken as it is seen; whole steps hold any age in years.
+# Up to MAX_LEVELS values that recur are the grid themselves. So are up to MAX_STEPS
+# multiples of one step, which is enough for any age in years.
 MAX_LEVELS, MAX_STEPS = 20, 150
-# Fewer rows than this can lie anywhere by chance.
+# It takes this many rows to show that a value, or a far group, is no accident.
 EVIDENT = 5
-# Otherwise each label holds about 1% of the rows.
+# The number of labels for a continuous y; each then holds about 1% of the rows.
 N_LABELS = 96
-# The other labels are evenly spaced, so that thin tails keep some.
+# This share of them is spaced by quantiles, and the rest evenly, for thin tails.
 QUANTILE_SHARE = 0.5
 # A gap is wide at this many times its neighbours, which a heavy tail seldom gives.
 WIDE_GAP = 30
-# The default spread may take no more than this, beyond noise, from a label's share.
+# A label is an atom if the default spread would move this share of all rows off it.
 MAX_BLUR = 0.01
 
 
@@ -46,10 +47,11 @@ def resolve_grid(
     wide = _wide_gaps(values)
     scale = _find_scale(values, counts, wide)
     chosen = _place_labels(values, counts, wide) if scale is None else scale
+    # An end that many rows share is a true limit, which new rows will not pass.
+    n_rare_ends = np.sum(counts[[0, -1]] < (1.5 if _is_complete(counts) else EVIDENT))
     grid = Grid.of(chosen)._replace(
         segments=np.searchsorted(values[:-1][wide], chosen),
-        n_beyond=n_strays
-        + np.sum(counts[[0, -1]] < (1.5 if _is_complete(counts) else EVIDENT)),
+        n_beyond=n_strays + n_rare_ends,
     )
     grid = _set_atoms_apart(grid, values, counts)
     return _widen_cells(grid, _is_whole(values)) if scale is None else grid
@@ -60,7 +62,8 @@ def _is_whole(values: np.ndarray) -> bool:
 
 
 def _is_complete(counts: np.ndarray) -> bool:
-    # By Good and Turing, rows seen once tell the chance of a value not yet seen.
+    """Whether a new row is unlikely to bring a new value."""
+    # By Good and Turing, that chance is the share of rows whose value was seen once.
     return bool(counts[counts < 1.5].sum() <= 0.05 * counts.sum())
 
 
@@ -98,7 +101,11 @@ def _drop_strays(
 def _find_scale(
     values: np.ndarray, counts: np.ndarray, wide: np.ndarray
 ) -> np.ndarray | None:
-    """The values that y can take, if they are few: ratings, doses, whole years."""
+    """The values that y can take, if they are few: ratings, doses, whole years.
+
+    `values` are the distinct ones, sorted, `counts` their rows, and `wide` tells which
+    gaps between them are wide.
+    """
     complete = _is_complete(counts)
     if complete and len(values) <= MAX_LEVELS:
         return values
@@ -106,7 +113,7 @@ def _find_scale(
     if len(values) <= MAX_STEPS and gaps[~wide].max() < MAX_STEPS * gaps.min():
         whole = _is_whole(values) and gaps[~wide].max() < 2**53
         unit = np.gcd.reduce(gaps[~wide].astype(np.int64)) if whole else gaps.min()
-        if counts.sum() < EVIDENT:  # So few values share a step by chance.
+        if counts.sum() < EVIDENT:  # A few values may share a step by chance.
             unit = 1 if whole else unit / MAX_STEPS
         steps = np.where(wide, 1, gaps / unit)
         regular = np.allclose(steps, steps.round(), rtol=1e-3)
@@ -117,7 +124,7 @@ def _find_scale(
         if regular and steps.sum() < MAX_STEPS:
             places = np.r_[0, steps.cumsum()].astype(int)
             scale = np.interp(np.arange(places[-1] + 1), places, values)
-            # A value that was not seen is then written as it would have been.
+            # Rounded, so that a value that was not seen is 0.3 and not 0.30000001.
             scale = scale.round(5 - int(np.log10(unit)))
             scale[places] = values
             return scale

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_lld._labels.decisions import check_decision
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.grid import Grid
-from sklearn_lld._labels.levels import better_order, read_scale
+from sklearn_lld._labels.levels import better_order, read_categories
 from sklearn_lld._labels.predictor import DistributionMixin
 from sklearn_lld._utils.blocks import take_rows
 from sklearn_lld._utils.routing import fit_with
@@ -146,14 +146,14 @@ class OrdinalLLDClassifier(
         self
             The fitted classifier.
         """
-        scale = read_scale(y, self.levels)
-        self.levels_, places, self._has_scale = scale
+        categories = read_categories(y, self.levels)
+        self.levels_, places, self._has_scale = categories
         check_decision(self._decision)
-        self.ordered_ = scale.is_ordered
+        self.ordered_ = categories.is_ordered
         self.classes_ = np.sort(self.levels_[np.unique(places)])
         self.places_ = self.labels_ = np.arange(len(self.levels_))
         estimator = fit_with(self._make_estimator(), X, places, sample_weight, groups)
-        if scale.may_be_shuffled and not self._is_frozen(estimator):
+        if categories.may_be_shuffled and not self._is_frozen(estimator):
             estimator, self.places_ = _reorder(
                 estimator, X, places, sample_weight, groups
             )

@@ -32,6 +32,9 @@ from sklearn_lld.distribution._linear.series import Fit, Problem
 
 # The paper's number of steps, and a limit that L-BFGS does not reach on sound data.
 DEFAULT_MAX_ITER = {"lbfgs": 2000, "iis": 100}
+# However heavy, an observation shows only one error, so it counts as at most this many
+# rows when intervals are calibrated.
+MAX_CALIBRATION_WEIGHT = 5
 
 
 def check_parameters(model: Any) -> Request:
@@ -150,8 +153,8 @@ def _widen(
     counts = observations.counts
     rows = some_rows(counts)
     ranks = kind.ranks(y[rows], fitted.held_out(rows))
-    # However heavy, an observation shows only one error; it may count as five rows.
-    excess = np.maximum(observations.shares[rows] * counts.sum() / 5, 1)
+    sizes = observations.shares[rows] * counts.sum()
+    excess = np.maximum(sizes / MAX_CALIBRATION_WEIGHT, 1)
     return fitted.calibration.stretched(ranks, counts[rows] / excess)
 
 
@@ -166,6 +169,7 @@ def _penalty(value: float | str, name: str) -> float | None:
 def _problem(
     model: Any, kind: TargetType, y: np.ndarray, grid: Grid, counts: np.ndarray
 ) -> Problem:
+    """What the solver is to do for `model`; row i of y counts `counts[i]` times."""
     request = check_parameters(model)
     spread = model.distribution, model.sigma, model.l
     kernel = choose_kernel(*spread, grid)
@@ -186,6 +190,7 @@ def _problem(
 
 
 def _warm_start(model: Any, targets: Targets, n_features: int) -> Fit | None:
+    """The model's last fit, if it is to be resumed and has the right shape."""
     fitted = model.warm_start and hasattr(model, "labels_")
     shape = len(targets.grid.labels), n_features
     if not fitted or (len(model.labels_), len(model.feature_scale_)) != shape:

@@ -128,7 +128,8 @@ def _closest_truth(
     missed = steps_beyond > 0.5
     truth[rows, np.where(missed, -1, nearest)] = 1
 
-    # A miss gets a vanishing share of the end label's mass, and less the farther it is.
+    # A label off the grid gets a tiny probability, smaller the farther it lies, so that
+    # the divergence stays finite and still ranks the models.
     eps, tiny = np.finfo(float).eps, np.finfo(float).smallest_subnormal
     end = predicted[rows[missed], nearest[missed]]
     share = np.where(end > 0, end, eps) * eps / (1 + steps_beyond[missed])

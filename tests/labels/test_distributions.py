@@ -75,6 +75,8 @@ def test_rows_are_indexed_with_their_shifts():
     for rows in (-1, slice(1, None), [2, 0], MEANS > 0):
         assert_allclose(found[rows].mean(), np.atleast_1d(MEANS[rows]), atol=1e-6)
     assert [len(row) for row in found] == [1, 1, 1]
+    with pytest.raises(IndexError, match="rows alone"):
+        found[:, 0]
 
 
 @given(seed=st.integers(0, 10**6), n_cells=st.integers(1, 6))

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.grid import Grid, check_labels, label_widths
-from sklearn_lld._labels.imputation import Evidence, UncertainTargets, draw_labels
+from sklearn_lld._labels.imputation import Likelihood, UncertainTargets, draw_labels
 from sklearn_lld._labels.kernels import Kernel
 from sklearn_lld._labels.placement import resolve_grid
 from sklearn_lld._labels.targets import Targets
@@ -57,9 +57,9 @@ class UncertainType(TargetType):
     uncertain = True
 
     @abstractmethod
-    def evidence(
+    def likelihood(
         self, y: np.ndarray, grid: Grid, prior: np.ndarray, counts: np.ndarray
-    ) -> Evidence:
+    ) -> Likelihood:
         """What y says of each label; `prior` has shape (n, n_labels)."""
 
     def grid(self, labels: ArrayLike | None, y: np.ndarray, counts: np.ndarray) -> Grid:
@@ -79,7 +79,7 @@ class UncertainType(TargetType):
     ) -> UncertainTargets:
         """The first targets, whose prior is the labels' distribution over all rows."""
         targets = UncertainTargets(
-            y, grid, None, counts, observed=y, evidence=self.evidence, spread=spread
+            y, grid, None, counts, observed=y, likelihood=self.likelihood, spread=spread
         )
         prior = self._first_prior(y[counts > 0], grid, counts[counts > 0])
         shape = len(y), len(prior)
@@ -89,7 +89,7 @@ class UncertainType(TargetType):
     def ranks(self, y: np.ndarray, held_out: LabelDistributions) -> np.ndarray:
         """Those of labels drawn given what was observed and the held-out prediction."""
         grid = Grid.of(held_out.labels)._replace(cells=held_out.cells)
-        likelihood = self.evidence(y, grid, held_out.mass, np.ones(len(y))).likelihood
+        likelihood = self.likelihood(y, grid, held_out.mass, np.ones(len(y))).values
         drawn = draw_labels(likelihood, held_out.mass)
         below, at_most = ranks = held_out._ranks(grid.labels[drawn])
         # An open cell is no single value: the label may have any rank within it.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sklearn_lld._labels.grid import Grid
-from sklearn_lld._labels.imputation import Evidence
+from sklearn_lld._labels.imputation import Likelihood
 from sklearn_lld._labels.kernels import SINGLE, encode
 from sklearn_lld._labels.target_types.base import (
     UncertainType,
@@ -28,10 +28,10 @@ class Estimates(UncertainType):
     def points(self, y: np.ndarray) -> np.ndarray:
         return y[:, 0]
 
-    def evidence(
+    def likelihood(
         self, y: np.ndarray, grid: Grid, prior: np.ndarray, counts: np.ndarray
-    ) -> Evidence:
-        return Evidence(_gaussian_likelihood(y[:, 0], y[:, 1], grid))
+    ) -> Likelihood:
+        return Likelihood(_gaussian_likelihood(y[:, 0], y[:, 1], grid))
 
 
 class Ratings(UncertainType):
@@ -46,11 +46,11 @@ class Ratings(UncertainType):
     def points(self, y: np.ndarray) -> np.ndarray:
         return np.nanmean(y, axis=1)
 
-    def evidence(
+    def likelihood(
         self, y: np.ndarray, grid: Grid, prior: np.ndarray, counts: np.ndarray
-    ) -> Evidence:
+    ) -> Likelihood:
         errors = fit_raters(y, prior, grid.labels, counts)
-        return Evidence(_gaussian_likelihood(*pool_ratings(y, *errors), grid), errors)
+        return Likelihood(_gaussian_likelihood(*pool_ratings(y, *errors), grid), errors)
 
 
 def _gaussian_likelihood(means: np.ndarray, stds: np.ndarray, grid: Grid) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import CensoredData, norm
 
 from sklearn_lld._labels.grid import Grid
-from sklearn_lld._labels.imputation import Evidence
+from sklearn_lld._labels.imputation import Likelihood
 from sklearn_lld._labels.kernels import SINGLE, encode
 from sklearn_lld._labels.placement import MAX_STEPS, WIDE_GAP, resolve_grid
 from sklearn_lld._labels.target_types.base import (
@@ -42,9 +42,9 @@ class Ranges(UncertainType):
     def bounds(self, y: np.ndarray) -> np.ndarray:
         return y
 
-    def evidence(
+    def likelihood(
         self, y: np.ndarray, grid: Grid, prior: np.ndarray, counts: np.ndarray
-    ) -> Evidence:
+    ) -> Likelihood:
         is_open, (low, high) = grid.is_open, y.T
         if is_open[-1]:  # As in Kaplan and Meier's curve, a censored time was outlived.
             low = np.where(np.isinf(high), np.nextafter(low, np.inf), low)
@@ -62,17 +62,17 @@ class Ranges(UncertainType):
         exact = ~likelihood.any(axis=1)
         nearest = centres(y[exact]).clip(*grid.labels[~is_open][[0, -1]])
         likelihood[exact] = encode(nearest, grid, SINGLE)
-        return Evidence(likelihood)
+        return Likelihood(likelihood)
 
     def _first_prior(self, y: np.ndarray, grid: Grid, counts: np.ndarray) -> np.ndarray:
         prior = super()._first_prior(y, grid, counts)
-        if np.array_equal(*y.T):
-            return prior
-        # Nothing else tells where the labels lie within a wide range.
-        prior *= np.maximum(norm.pdf(grid.labels, *_fit_gaussian(y)), 1e-300)
+        spans = y[:, 1] - y[:, 0]
+        if spans[np.isfinite(spans) | ~grid.is_open.any()].any():
+            # Nothing else tells where a label lies among those that its range allows.
+            prior *= np.maximum(norm.pdf(grid.labels, *_fit_gaussian(y)), 1e-300)
         prior = prior / prior.sum() + 1e-12
         # For censored times this is Turnbull's estimate, which tends to Kaplan-Meier's.
-        likelihood = self.evidence(y, grid, prior, counts).likelihood
+        likelihood = self.likelihood(y, grid, prior, counts).values
         for _ in range(N_MARGINAL_ROUNDS):
             prior *= counts / (likelihood @ prior) @ likelihood / counts.sum()
         return prior

@@ -23,7 +23,21 @@ def fit_path(
     fit_intercept: bool,
     start: Fit | None = None,
 ) -> Iterator[Fit]:
-    """Solve problems that share a grid, in order; y holds labels or distributions."""
+    """Solve problems that share a grid, in order.
+
+    Parameters
+    ----------
+    X : ndarray or CSR matrix of shape (n_samples, n_features)
+    y : ndarray of shape (n_samples,) or (n_samples, n_labels)
+        Labels or distributions, which serve only to choose the units of X.
+    observations : Observations
+        What each row amounts to.
+    problems : list of Problem
+        Each starts from the solution of the one before.
+    fit_intercept : bool
+    start : Fit or None
+        A user's earlier fit to start from.
+    """
     series: dict[bool, Series] = {}
     for problem in problems:
         # A given alpha is in the units of X, so the columns must stay as they are.
