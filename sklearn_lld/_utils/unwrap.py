@@ -9,8 +9,8 @@ from sklearn.pipeline import Pipeline
 
 TRANSFORMED_TARGET = (
     "A TransformedTargetRegressor cannot pass on intervals or distributions. Fit on y "
-    "itself, whose grid follows any skew, or ask it for predict(X, quantiles=[0.05, "
-    "0.95])."
+    "itself, whose grid follows any skew, or ask it for one quantile at a time, as in "
+    "predict(X, quantiles=[0.95])."
 )
 
 

@@ -79,6 +79,13 @@ def test_a_stand_in_beside_exact_times_is_an_open_end(fitted):
     assert_array_equal(fit(censored(TIMES, ENDS, 999999)).predict(X), fitted.predict(X))
 
 
+def test_other_packages_forms_of_censoring_are_told_ours():
+    time, event = Y[:, 0], np.isfinite(Y[:, 1])
+    for y in (np.c_[time, event], np.rec.fromarrays([event, time])):
+        with pytest.raises(ValueError, match=r"np.where\(event, time, np.inf\)"):
+            fit(y)
+
+
 def test_given_labels_close_the_end():
     assert fit(Y, labels=np.arange(0, 3001, 50)).predict(X).max() <= 3000
 

@@ -12,7 +12,7 @@ from scipy.stats import kstest, norm
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import PowerTransformer, StandardScaler
 
 from sklearn_lld import IISLLDRegressor, LabelDistributions, metrics, plotting
 from sklearn_lld._labels.predictor import LabelPredictorMixin
@@ -168,12 +168,12 @@ def test_a_fitted_model_recovers_a_known_gaussian():
 
 
 def test_a_transformed_target_gives_quantiles_or_says_why_not(faces):
-    X, y, levels = faces.data, faces.target + 1, [0.05, 0.95]
+    X, y = faces.data, faces.target
     model = TransformedTargetRegressor(
-        IISLLDRegressor(), func=np.log, inverse_func=np.exp
-    ).fit(X, y)
-    expected = np.exp(model.regressor_.predict_quantiles(X, levels))
-    assert_allclose(model.predict(X, quantiles=levels), expected)
+        IISLLDRegressor(), transformer=PowerTransformer()
+    )
+    upper = model.fit(X, y).predict(X, quantiles=[0.9])
+    assert 0.88 < np.mean(y <= upper + 1e-6) < 0.97
     for ask in (
         lambda: model.predict(X, return_interval=True),
         lambda: model.predict(X, return_distribution=True),

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_lld._labels.target_types.base import TargetType
 from sklearn_lld._labels.target_types.estimates import Estimates, Ratings
 from sklearn_lld._labels.target_types.exact import Distributions, Labels
-from sklearn_lld._labels.target_types.ranges import Ranges
+from sklearn_lld._labels.target_types.ranges import CENSORED_TIMES, Ranges
 from sklearn_lld._utils.validation import check_option
 
 _NAMED: dict[str, TargetType] = {
@@ -32,4 +32,6 @@ def read_target(y: Any, name: str) -> np.ndarray:
         raise ValueError(
             "This estimator requires y to be passed, but the target y is None."
         )
+    if getattr(getattr(y, "dtype", None), "names", None):  # As scikit-survival has it.
+        raise ValueError(f"y is an array of records, not of numbers. {CENSORED_TIMES}.")
     return target_type_of(name, y if hasattr(y, "shape") else np.asarray(y)).check(y)

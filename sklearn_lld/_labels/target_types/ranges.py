@@ -20,6 +20,10 @@ MAX_RANGES = 500
 # Rounds of EM on the labels' overall distribution, each of which costs next to nothing.
 N_MARGINAL_ROUNDS = 20
 GOLDEN_RATIO = 0.618034
+CENSORED_TIMES = (
+    "Censored times need target_type='range' and "
+    "y = np.c_[time, np.where(event, time, np.inf)]"
+)
 
 
 class Ranges(UncertainType):
@@ -29,7 +33,9 @@ class Ranges(UncertainType):
         y = check_columns(y, "range", 2)
         missing = "a missing end (NaN); write an open end as inf or -inf"
         refuse_rows(np.isnan(y).any(axis=1), missing)
-        refuse_rows(y[:, 0] > y[:, 1], "a low end above its high end")
+        refuse_rows(
+            y[:, 0] > y[:, 1], f"a low end above its high end. {CENSORED_TIMES}"
+        )
         refuse_rows(np.isinf(y).all(axis=1), "no finite end")
         if np.any(y[:, 0] == y[:, 1]):
             # Among exact labels, a range up to 999999 is a censored one.
