@@ -92,7 +92,7 @@ class Ranges(UncertainType):
         if not closed.any():
             grid = resolve_grid(None, ends, counts)
         else:
-            # A label that is known to be under 9 and one over 2 show where others lie.
+            # The grid must reach the 2 of [2, inf], and the 9 of [-inf, 9].
             reach = y[finite[:, 0], 0].min(), y[finite[:, 1], 1].max()
             beyond = np.setdiff1d(reach, [y[closed].min(), y[closed].max()])
             inner = np.r_[y[closed], np.c_[beyond, beyond]]
