@@ -230,13 +230,13 @@ def test_renumbering_works_when_y_lacks_a_level():
 
 
 @pytest.mark.parametrize("names", [LEVELS, [2, 0, 3, 1]])
-def test_an_order_that_was_lost_is_found_again(fitted, names):
-    model = OrdinalLLDClassifier(random_state=0).fit(X, np.array(names)[PLACES])
-    found = model.places_[np.argsort(np.argsort(names))].tolist()
-    assert found in ([0, 1, 2, 3], [3, 2, 1, 0])
-    rows, places, _ = make_grades(3000, seed=1)
-    loss = log_loss(np.array(names)[places], model.predict_proba(rows))
-    assert loss < 1.01 * log_loss(np.array(LEVELS)[places], fitted.predict_proba(rows))
+def test_an_order_that_was_lost_is_found_again(names):
+    y, rows = np.array(names)[PLACES], make_grades(100, seed=1)[0]
+    model = OrdinalLLDClassifier(random_state=0).fit(X, y)
+    found = model.levels_[np.argsort(model.places_)].tolist()
+    assert found in (names, names[::-1])
+    told = OrdinalLLDClassifier(levels=found, random_state=0).fit(X, y)
+    assert_allclose(model.predict_proba(rows), told.predict_proba(rows))
     if model.ordered_:
         assert_allclose(model.predict_distribution(rows), model.predict_proba(rows))
 
