@@ -1,5 +1,6 @@
 """How many identities an embedding can tell apart."""
 
+from sklearn_lld.capacity._gallery.audit import audit_identities
 from sklearn_lld.capacity._gallery.comparison import compare_embeddings
 from sklearn_lld.capacity._gallery.curves import (
     GallerySize,
@@ -16,6 +17,7 @@ __all__ = [
     "GallerySize",
     "GaussianCapacityEstimator",
     "VerificationCurve",
+    "audit_identities",
     "compare_embeddings",
     "identification_curve",
     "max_gallery_size",

@@ -27,6 +27,8 @@ _SCORERS: dict[str, Callable[..., float]] = {
     "neg_mae_by_range": _evaluate.mean_mae_by_range,
     "neg_ranked_probability_score": _evaluate.crps,
 }
+# What a scorer takes for each row, besides sample_weight.
+_METADATA = {"identification_accuracy": ("enrolled", "occasions", "subgroups")}
 
 
 class _Scorer:
@@ -39,8 +41,10 @@ class _Scorer:
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        **metadata: ArrayLike,
     ) -> float:
-        value = _SCORERS[self.name](estimator, X, y, sample_weight, **self.kwargs)
+        options = self.kwargs | metadata
+        value = _SCORERS[self.name](estimator, X, y, sample_weight, **options)
         return -value if self.name.startswith("neg_") else value
 
     def _accept_sample_weight(self) -> bool:
@@ -49,7 +53,8 @@ class _Scorer:
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=repr(self))
-        request.score.add_request(param="sample_weight", alias=True)
+        for name in ("sample_weight", *_METADATA.get(self.name, ())):
+            request.score.add_request(param=name, alias=True)
         return request
 
     def __reduce__(self) -> tuple:
@@ -73,6 +78,8 @@ def get_scorer(name: str, **kwargs: Any) -> Callable[..., float]:
     "identification_accuracy" scores a transformer, or a model that ends in
     `score_pairs`, with identities in y. It takes `gallery_size` (by default, as many as
     are scored) and the options of :func:`~sklearn_lld.capacity.identification_curve`.
+    It gets `enrolled`, `occasions` and `subgroups` by metadata routing. With
+    ``worst_subgroup=True`` it gives the lowest accuracy of any subgroup.
 
     Parameters
     ----------

@@ -27,6 +27,8 @@ labels : array-like of shape (n_labels,), default=None
     For an array: its grid, or names of categories in their order.""",
     "coverages": """coverages : array-like, default=(0.1, ..., 0.95)
     The nominal coverages, each between 0 and 1.""",
+    "rate_kind": """kind : {"accuracy", "fpir"}, default="accuracy"
+    Whether to draw the accuracy, or the real share of strangers let in.""",
     "name": """name : str, default=None
     Name of the curve in the legend.""",
     "ax": """ax : matplotlib Axes, default=None

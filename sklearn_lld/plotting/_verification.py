@@ -1,5 +1,6 @@
 """The detection error tradeoff of one-to-one matching."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,10 @@ class VerificationCurveDisplay:
         False match rate and false non-match rate.
     lower, upper : ndarray of shape (n_thresholds,)
         Ends of the band around `fnmr`.
+    by_subgroup : dict of tuple, default=None
+        Each subgroup's `fmr` and `fnmr` at the same thresholds, drawn as thin lines.
+    marked : int, default=None
+        Index of a threshold to mark with a dot on every curve.
     $name
 
     Attributes
@@ -36,6 +41,8 @@ class VerificationCurveDisplay:
         The curve.
     band_ : matplotlib PolyCollection
         The band.
+    subgroup_lines_ : dict of matplotlib Line2D
+        The curve of each subgroup.
     $axes
 
     Examples
@@ -56,12 +63,16 @@ class VerificationCurveDisplay:
         fnmr: ArrayLike,
         lower: ArrayLike,
         upper: ArrayLike,
+        by_subgroup: Mapping[Any, tuple[ArrayLike, ArrayLike]] | None = None,
+        marked: int | None = None,
         name: str | None = None,
     ) -> None:
         self.fmr = fmr
         self.fnmr = fnmr
         self.lower = lower
         self.upper = upper
+        self.by_subgroup = by_subgroup
+        self.marked = marked
         self.name = name
 
     @classmethod
@@ -69,6 +80,7 @@ class VerificationCurveDisplay:
         cls,
         curve: VerificationCurve,
         *,
+        at_fmr: float | None = None,
         name: str | None = None,
         ax: Axes | None = None,
         **line_kwargs: Any,
@@ -79,6 +91,9 @@ class VerificationCurveDisplay:
         ----------
         curve : VerificationCurve
             The error rates.
+        at_fmr : float, default=None
+            Mark the threshold of this overall rate on every curve, which shows how the
+            subgroups fare at one shared threshold.
         $name
         $ax
         $line_kwargs
@@ -86,8 +101,18 @@ class VerificationCurveDisplay:
         $returns_display
         """
         _, lower, upper = curve.fnmr_at(curve.fmr, return_interval=True)
+        parts = (curve.by_subgroup or {}).items()
+        marked = None
+        if at_fmr is not None:
+            marked = int(np.argmax(curve.thresholds == curve.threshold_at(at_fmr)))
         display = cls(
-            fmr=curve.fmr, fnmr=curve.fnmr, lower=lower, upper=upper, name=name
+            fmr=curve.fmr,
+            fnmr=curve.fnmr,
+            lower=lower,
+            upper=upper,
+            by_subgroup={key: (part.fmr, part.fnmr) for key, part in parts},
+            marked=marked,
+            name=name,
         )
         return display.plot(ax, **line_kwargs)
 
@@ -106,7 +131,15 @@ class VerificationCurveDisplay:
         $returns_self
         """
         ax = get_axes(ax)
-        (self.line_,) = ax.plot(self.fmr, self.fnmr, **line_kwargs)
+        dot: dict[str, Any] = {}
+        if self.marked is not None:
+            dot = {"marker": "o", "markevery": [self.marked]}
+        (self.line_,) = ax.plot(self.fmr, self.fnmr, **(dot | line_kwargs))
+        add_to_legend(ax, self.line_, self.name if name is None else name)
+        self.subgroup_lines_ = {}
+        for subgroup, rates in (self.by_subgroup or {}).items():
+            (self.subgroup_lines_[subgroup],) = ax.plot(*rates, linewidth=1, **dot)
+            add_to_legend(ax, self.subgroup_lines_[subgroup], subgroup)
         self.band_ = add_band(ax, self.line_, self.fmr, self.lower, self.upper)
         ax.set_xscale("function", functions=(_normal_deviate, ndtr))
         ax.set_yscale("function", functions=(_normal_deviate, ndtr))
@@ -119,7 +152,6 @@ class VerificationCurveDisplay:
             xlabel="False match rate",
             ylabel="False non-match rate",
         )
-        add_to_legend(ax, self.line_, self.name if name is None else name)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
+from sklearn_lld._identities.roles import read_roles
 from sklearn_lld._utils.validation import private_rng
 from sklearn_lld.capacity._gallery.curves import check_sizes
-from sklearn_lld.capacity._gallery.experiment import Experiment, interval
+from sklearn_lld.capacity._gallery.embeddings import Embeddings
+from sklearn_lld.capacity._gallery.experiment import Experiment, Settings, interval
 from sklearn_lld.capacity._gallery.matchers import Metric
 from sklearn_lld.capacity._gallery.sample import Sample
+from sklearn_lld.capacity._gallery.subgroups import read_subgroups
 
 
 def compare_embeddings(
@@ -20,10 +23,14 @@ def compare_embeddings(
     y: ArrayLike,
     gallery_size: int,
     *,
+    enrolled: ArrayLike | None = None,
+    occasions: ArrayLike | None = None,
+    subgroups: ArrayLike | None = None,
     fpir: float | None = None,
     rank: int = 1,
     n_templates: int = 1,
     metric: Metric | Mapping[Hashable, Metric] = "euclidean",
+    check_rows: bool = True,
     coverage: float = 0.9,
     n_resamples: int = 200,
     max_pairs: int = 30_000,
@@ -45,11 +52,11 @@ def compare_embeddings(
         The identity of each row.
     gallery_size : int
         Number of identities to enrol.
-    fpir, rank, n_templates
+    enrolled, occasions, subgroups, fpir, rank, n_templates
         As in :func:`identification_curve`.
     metric : str, callable, estimator or dict, default="euclidean"
         As in :func:`identification_curve`, or one for each name.
-    coverage, n_resamples, max_pairs, random_state, verbose
+    check_rows, coverage, n_resamples, max_pairs, random_state, verbose
         As in :func:`identification_curve`.
 
     Returns
@@ -65,6 +72,10 @@ def compare_embeddings(
             The accuracy of each, and the ends of its interval.
         thresholds : ndarray of shape (n_embeddings,) or None
             The threshold to deploy with each. None without `fpir`.
+        threshold_interval, fpir_interval : ndarray of shape (n_embeddings, 2) or None
+            Intervals for it and for the real FPIR at it.
+        by_subgroup : dict of Bunch, or None
+            As in :func:`identification_curve`, with one entry for each embedding.
         difference : ndarray of shape (n_embeddings, n_embeddings)
             The accuracy of the row's embedding minus that of the column's.
         difference_lower, difference_upper : ndarray of the same shape
@@ -89,34 +100,52 @@ def compare_embeddings(
         raise ValueError(f"metric is a dict, but has no entry for {missing}.")
     if np.ndim(gallery_size):
         raise ValueError(f"gallery_size must be one number, got {gallery_size!r}.")
-    size = check_sizes(gallery_size, "gallery_size").item()
+    sizes = check_sizes(gallery_size, "gallery_size")
 
-    shared_rng = private_rng(random_state)
-    outcomes = []
-    sample: Any = None
+    roles, shared_rng = read_roles(y, enrolled, occasions), private_rng(random_state)
+    groups = read_subgroups(subgroups, len(roles.ids))
+    settings = Settings(fpir, rank, coverage, n_resamples, max_pairs, verbose)
+    curves, resampled, keys = [], [], None
     for name, X in embeddings.items():
         rng = deepcopy(shared_rng)
         try:
-            sample = Sample(X, y, metrics[name], n_templates, rng, like=sample)
+            rows = Embeddings(X, roles, metrics[name])
+            sample = Sample(rows, n_templates, check_rows, rng, keys)
         except ValueError as error:
             raise ValueError(f"In embedding {name!r}: {error}") from error
-        options = fpir, rank, coverage, n_resamples, max_pairs, rng, verbose
-        outcomes.append(Experiment(sample, *options).at(size))
+        keys, experiment = sample.keys, Experiment(sample, settings, rng, groups)
+        curves.append(experiment.report(sizes))
+        resampled.append(experiment.resampled_accuracies(sizes.item())[:, 0])
 
-    accuracy, lower, upper, thresholds, resamples = map(
-        np.array, zip(*outcomes, strict=True)
-    )
-    difference = accuracy[:, None] - accuracy
-    ends = interval(resamples.T[..., None] - resamples.T[:, None], difference, coverage)
+    accuracies = np.transpose(resampled)
+    differences = accuracies[..., None] - accuracies[:, None]
+    lower, upper = interval(differences[1:], differences[0], coverage)
     names = list(embeddings)
-    return Bunch(
+    result = Bunch(
         names=names,
-        best=names[accuracy.argmax()],
-        accuracy=accuracy,
-        lower=lower,
-        upper=upper,
-        thresholds=None if fpir is None else thresholds,
-        difference=difference,
-        difference_lower=ends[0],
-        difference_upper=ends[1],
+        best=names[accuracies[0].argmax()],
+        **_stack(curves, ["thresholds", "threshold_interval"]),
+        difference=differences[0],
+        difference_lower=lower,
+        difference_upper=upper,
+        by_subgroup=None,
     )
+    if groups is not None:
+        result.by_subgroup = {}
+        for name in groups.names:
+            parts = [curve.by_subgroup[name] for curve in curves]
+            count = parts[0].n_identities
+            result.by_subgroup[name] = Bunch(
+                **_stack(parts, ["fpir"]), n_identities=count
+            )
+    return result
+
+
+def _stack(curves: list[Bunch], more_keys: list[str]) -> dict[str, Any]:
+    """Join curves of one size each, so that an embedding takes the place of a size."""
+    return {
+        key: None
+        if curves[0][key] is None
+        else np.concatenate([c[key] for c in curves])
+        for key in ["accuracy", "lower", "upper", "fpir_interval", *more_keys]
+    }

@@ -1,16 +1,19 @@
 """Identification accuracy against the size of the gallery."""
 
 from bisect import bisect_left
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
+from sklearn_lld._identities.roles import read_roles
 from sklearn_lld._utils.validation import check_numbers, check_real, private_rng
-from sklearn_lld.capacity._gallery.experiment import Experiment
+from sklearn_lld.capacity._gallery.embeddings import Embeddings
+from sklearn_lld.capacity._gallery.experiment import Experiment, Settings
 from sklearn_lld.capacity._gallery.matchers import Metric
 from sklearn_lld.capacity._gallery.sample import Sample
+from sklearn_lld.capacity._gallery.subgroups import read_subgroups
 
 # Far more than any gallery holds, and still exact as a float.
 MAX_SIZE = 10**12
@@ -21,10 +24,14 @@ def identification_curve(
     y: ArrayLike,
     gallery_sizes: ArrayLike | None = None,
     *,
+    enrolled: ArrayLike | None = None,
+    occasions: ArrayLike | None = None,
+    subgroups: ArrayLike | None = None,
     fpir: float | None = None,
     rank: int = 1,
     n_templates: int = 1,
     metric: Metric = "euclidean",
+    check_rows: bool = True,
     coverage: float = 0.9,
     n_resamples: int = 200,
     max_pairs: int = 30_000,
@@ -42,14 +49,23 @@ def identification_curve(
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
-        Embeddings. Copies of a row within one identity count once.
+        Embeddings, or a table of distances or scores (see `metric`). Copies of a row
+        within one identity count once.
     y : array-like of shape (n_samples,)
-        The identity of each row. Identities with just `n_templates` rows serve as
-        impostors only, and those with fewer are left out. Going beyond the sample takes
-        20 identities; 200 or more are advisable.
+        The identity of each row. An identity with one row has no mate, but is worth
+        having: it serves as an impostor and as a stranger. Going beyond the sample
+        takes 20 identities; 200 or more are advisable.
     gallery_sizes : int or array-like of shape (n_sizes,), default=None
         Numbers of identities, from 1 to 1e12. None means a geometric series from 2 to
         100 times the sample.
+    enrolled : array-like of shape (n_samples,), default=None
+        Booleans: these rows may be templates, and the others are probes. An identity
+        with only one kind is an impostor, or a stranger. None lets every row be both.
+    occasions : array-like of shape (n_samples,), default=None
+        The video, visit or camera of each row. Rows of one identity and one occasion
+        are never probe and mate, and together weigh as much as one row would.
+    subgroups : array-like of shape (n_samples,), default=None
+        A name for each row, such as an age band. Its probes are reported apart too.
     fpir : float, default=None
         False positive identification rate, in (0, 1): the share of strangers, who are
         not enrolled, that may match someone. It sets a threshold for each size. None
@@ -57,7 +73,9 @@ def identification_curve(
     rank : int, default=1
         A probe is right if its identity is among this many nearest. A tie is a loss.
     n_templates : int, default=1
-        Number of rows that are averaged to enrol an identity.
+        Number of rows that are averaged to enrol an identity, from as many occasions
+        as it has; bits take their majority. An identity with fewer rows can only be a
+        stranger, and a warning counts those.
     metric : str, callable or estimator, default="euclidean"
         How rows are compared, which also sets the units of the thresholds.
 
@@ -67,6 +85,12 @@ def identification_curve(
         - A function of two rows of floats or, far faster, of two tables of rows. It
           counts as a similarity if it is higher within identities than between them.
         - A fitted estimator with `score_pairs`, or a pipeline that ends in one.
+        - "precomputed" if X holds distances, or "precomputed_similarity" if it holds
+          scores. Its shape is (n_samples, n_samples) or, with `enrolled`, (n_probes,
+          n_enrolled), each in the order of y.
+    check_rows : bool, default=True
+        Whether to raise on gross faults in the rows, and to warn of likely ones, such
+        as wrong labels. See :func:`audit_identities`.
     coverage : float, default=0.9
         Probability that the interval holds the population's accuracy. It allows for
         sampling error, and for a tail that bends where the sample cannot see it.
@@ -94,8 +118,19 @@ def identification_curve(
         thresholds : ndarray of shape (n_sizes,) or None
             Accept a distance at or below it, or a similarity at or above it. None
             without `fpir`.
+        threshold_interval : ndarray of shape (n_sizes, 2) or None
+            Interval for the threshold that gives `fpir` exactly.
+        fpir_interval : ndarray of shape (n_sizes, 2) or None
+            Interval for the real FPIR of a system that deploys `thresholds`.
+        by_subgroup : dict of Bunch, or None
+            For each subgroup, the `accuracy`, `lower`, `upper`, `fpir` and
+            `fpir_interval` of its probes, in the mixed gallery and at `thresholds`; and
+            the `n_identities` that they come from. NaN where it has no such probes.
         n_identities : int
-            Size of the sample: accuracies beyond it are extrapolated.
+            Size of the sample, in identities that can be enrolled.
+        n_measured : int
+            The largest size that is counted. It is below `n_identities` if the sample
+            is too small to hold a false match at `fpir`.
         fpir, rank
             As given.
 
@@ -116,27 +151,17 @@ def identification_curve(
     sizes = (
         None if gallery_sizes is None else check_sizes(gallery_sizes, "gallery_sizes")
     )
-    rng = private_rng(random_state)
-    sample = Sample(X, y, metric, n_templates, rng)
-    experiment = Experiment(
-        sample, fpir, rank, coverage, n_resamples, max_pairs, rng, verbose
-    )
-    k, largest = experiment.n_identities, experiment.n_checked
+    roles, rng = read_roles(y, enrolled, occasions), private_rng(random_state)
+    groups = read_subgroups(subgroups, len(roles.ids))
+    sample = Sample(Embeddings(X, roles, metric), n_templates, check_rows, rng)
+    settings = Settings(fpir, rank, coverage, n_resamples, max_pairs, verbose)
+    experiment = Experiment(sample, settings, rng, groups)
     if sizes is None:
-        sizes = np.geomspace(min(2, largest), largest, 30).round().astype(np.int64)
-        sizes = np.union1d(sizes, min(k, largest))
-    outcomes = [experiment.at(size)[:4] for size in sizes.tolist()]
-    accuracy, lower, upper, thresholds = np.transpose(outcomes)
-    return Bunch(
-        gallery_sizes=sizes,
-        accuracy=accuracy,
-        lower=lower,
-        upper=upper,
-        thresholds=None if fpir is None else thresholds,
-        n_identities=k,
-        fpir=fpir,
-        rank=rank,
-    )
+        k, largest = experiment.n_identities, experiment.largest_size()
+        sizes = np.geomspace(min(2, largest), largest, 20).round().astype(np.int64)
+        marks = np.clip([k, experiment.n_measured], sizes[0], largest)
+        sizes = np.union1d(sizes, marks)
+    return experiment.report(sizes)
 
 
 class GallerySize(int):
@@ -152,6 +177,12 @@ class GallerySize(int):
         None without an `fpir`, or if the size is 0.
     at_least : bool
         Whether the accuracy still holds at the largest size that can be predicted.
+    threshold_interval, fpir_interval : tuple of two floats, or None
+        Intervals for the threshold that gives the FPIR exactly, and for the real FPIR
+        at `threshold`. None without one, or unless `return_interval` or `subgroups`
+        was given.
+    by_subgroup : dict of Bunch, or None
+        Each subgroup's rates at this size, as in :func:`identification_curve`.
 
     Examples
     --------
@@ -165,12 +196,23 @@ class GallerySize(int):
 
     threshold: float | None
     at_least: bool
+    threshold_interval: tuple[float, float] | None
+    fpir_interval: tuple[float, float] | None
+    by_subgroup: dict[Any, Bunch] | None
 
     def __new__(
-        cls, size: int, threshold: float | None = None, at_least: bool = False
+        cls,
+        size: int,
+        threshold: float | None = None,
+        at_least: bool = False,
+        threshold_interval: tuple[float, float] | None = None,
+        fpir_interval: tuple[float, float] | None = None,
+        by_subgroup: dict[Any, Bunch] | None = None,
     ) -> Self:
         self = super().__new__(cls, size)
         self.threshold, self.at_least = threshold, at_least
+        self.threshold_interval, self.fpir_interval = threshold_interval, fpir_interval
+        self.by_subgroup = by_subgroup
         return self
 
     def __format__(self, spec: str) -> str:
@@ -187,11 +229,15 @@ def max_gallery_size(
     y: ArrayLike,
     accuracy: float = 0.95,
     *,
+    enrolled: ArrayLike | None = None,
+    occasions: ArrayLike | None = None,
+    subgroups: ArrayLike | None = None,
     fpir: float | None = None,
     rank: int = 1,
     n_templates: int = 1,
     return_interval: bool = False,
     metric: Metric = "euclidean",
+    check_rows: bool = True,
     coverage: float = 0.9,
     n_resamples: int = 200,
     max_pairs: int = 30_000,
@@ -201,7 +247,8 @@ def max_gallery_size(
     """Give the largest gallery that keeps `accuracy`, and the threshold to deploy.
 
     This inverts :func:`identification_curve`. The search stops at 100 times the number
-    of identities, or at the sample's own size if it has under 20; a result that gets
+    of identities. It stops at the sample's own size if that has under 20, or, with a
+    warning, if the scores are of a kind that cannot be extrapolated. A result that gets
     there says "at least".
 
     Parameters
@@ -210,6 +257,8 @@ def max_gallery_size(
         Embeddings and their identities, as in :func:`identification_curve`.
     accuracy : float, default=0.95
         The share of enrolled probes that must be right, in (0, 1).
+    enrolled, occasions, subgroups : array-like of shape (n_samples,), default=None
+        As in :func:`identification_curve`. The size is that for all probes together.
     fpir : float, default=None
         The share of strangers that may match someone, in (0, 1). None means that every
         probe is enrolled, and there is no threshold.
@@ -217,7 +266,7 @@ def max_gallery_size(
         As in :func:`identification_curve`.
     return_interval : bool, default=False
         Whether to return also where the two ends of the curve's interval cross it.
-    metric, coverage, n_resamples, max_pairs, random_state, verbose
+    metric, check_rows, coverage, n_resamples, max_pairs, random_state, verbose
         As in :func:`identification_curve`.
 
     Returns
@@ -240,28 +289,46 @@ def max_gallery_size(
     (400, 2.8)
     """
     accuracy = check_real(accuracy, "accuracy", 0, 1, closed="neither")
-    n_resamples = n_resamples if return_interval else 1
-    rng = private_rng(random_state)
-    sample = Sample(X, y, metric, n_templates, rng)
-    experiment = Experiment(
-        sample, fpir, rank, coverage, n_resamples, max_pairs, rng, verbose
-    )
+    has_intervals = return_interval or subgroups is not None
+    n_resamples = n_resamples if has_intervals else 1
+    roles, rng = read_roles(y, enrolled, occasions), private_rng(random_state)
+    groups = read_subgroups(subgroups, len(roles.ids))
+    sample = Sample(Embeddings(X, roles, metric), n_templates, check_rows, rng)
+    settings = Settings(fpir, rank, coverage, n_resamples, max_pairs, verbose)
+    experiment = Experiment(sample, settings, rng, groups)
 
     def largest(curve: str) -> GallerySize:
         def too_large(size: int) -> bool:
-            return getattr(experiment.at(size), curve) < accuracy
+            return getattr(experiment.accuracy(size), curve)[0] < accuracy
 
         # An answer within what is measured needs no model.
         limit = experiment.n_measured
         if not limit or not too_large(limit):
-            limit = experiment.n_checked
+            limit = experiment.largest_size()
         size = bisect_left(range(1, limit + 1), True, key=too_large)
-        threshold = experiment.at(size).threshold if size and fpir else None
-        return GallerySize(size, threshold, at_least=size == limit)
+        if not size:
+            return GallerySize(0)
+        found = at_one_size(experiment.report(np.array([size])))
+        if not has_intervals:
+            return GallerySize(size, found.thresholds, size == limit)
+        ends = found.threshold_interval, found.fpir_interval
+        return GallerySize(
+            size, found.thresholds, size == limit, *ends, found.by_subgroup
+        )
 
     if return_interval:
-        return largest("accuracy"), largest("lower"), largest("upper")
-    return largest("accuracy")
+        return largest("estimate"), largest("lower"), largest("upper")
+    return largest("estimate")
+
+
+def at_one_size(curve: Any) -> Any:
+    """A curve of one size, with plain numbers and pairs in place of its arrays."""
+    if isinstance(curve, dict):
+        parts = {key: at_one_size(value) for key, value in curve.items()}
+        return Bunch(**parts) if isinstance(curve, Bunch) else parts
+    if isinstance(curve, np.ndarray):
+        return curve.item() if curve.ndim == 1 else tuple(curve[0].tolist())
+    return curve
 
 
 def check_sizes(gallery_sizes: ArrayLike, name: str) -> np.ndarray:

@@ -34,6 +34,10 @@ class Matcher:
     def __init__(self, probes: np.ndarray, mates: np.ndarray) -> None:
         self.scale = 1.0
 
+    def combine(self, members: list[np.ndarray]) -> np.ndarray:
+        """Make templates of the first, second, ... row of each."""
+        return sum(members[1:], members[0]) / len(members)
+
     def enrol(self, templates: np.ndarray) -> np.ndarray:
         """Do once, row by row, the work that every search would repeat."""
         return templates
@@ -54,13 +58,19 @@ class Matcher:
             [self.distances(probes[i], enrolled[i]).diagonal() for i in tiles]
         )
 
+    def floors(self, probes: np.ndarray) -> np.ndarray:
+        """The distance of a perfect match to each probe, (n_probes,)."""
+        return self.paired(probes, probes)
+
 
 class Euclidean(Matcher):
     """Squared distances, each block of them from one matrix product."""
 
     def __init__(self, probes: np.ndarray, mates: np.ndarray) -> None:
         self.center = np.median(probes, axis=0)
-        self.scale = _typical(np.hypot.reduce(probes - self.center, axis=1, initial=0))
+        self.scale = typical_size(
+            np.hypot.reduce(probes - self.center, axis=1, initial=0)
+        )
 
     def enrol(self, templates: np.ndarray) -> np.ndarray:
         rows = self._standardize(templates)
@@ -69,6 +79,10 @@ class Euclidean(Matcher):
     def distances(self, probes: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
         rows = self._standardize(probes)
         return np.c_[-2 * rows, np.ones(len(rows)), np.vecdot(rows, rows)] @ enrolled.T
+
+    def paired(self, probes: np.ndarray, templates: np.ndarray) -> np.ndarray:
+        steps = self._standardize(probes) - self._standardize(templates)
+        return np.vecdot(steps, steps)
 
     def to_own_units(self, distances: np.ndarray) -> np.ndarray:
         # A threshold below 0 admits nobody, not even an exact copy.
@@ -97,14 +111,18 @@ class Dot(Matcher):
     higher_is_match = True
 
     def __init__(self, probes: np.ndarray, mates: np.ndarray) -> None:
-        self.scale = _typical(np.vecdot(probes, probes))
+        self.scale = typical_size(np.vecdot(probes, probes))
 
     def distances(self, probes: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
         return (probes / -self.scale) @ enrolled.T
 
 
 class Hamming(Matcher):
-    """The share of bits that differ; to a mean of codes, the mean of those shares."""
+    """The share of bits that differ."""
+
+    def combine(self, members: list[np.ndarray]) -> np.ndarray:
+        # A binary index holds bits: the majority's, or in a tie the first row's.
+        return (sum(members[1:], 1.5 * members[0]) > len(members) / 2 + 0.25) * 1.0
 
     def enrol(self, templates: np.ndarray) -> np.ndarray:
         return np.c_[1 - 2 * templates, templates.sum(axis=1)] / templates.shape[1]
@@ -125,7 +143,7 @@ class Custom(Matcher):
             self.compare = _on_blocks(metric, probes)
         probes, mates = probes[: 4 * TILE], mates[: 4 * TILE]
         values = self._values(probes, mates)
-        self.scale = _typical(np.abs(values))
+        self.scale = typical_size(np.abs(values))
         self.higher_is_match = hasattr(metric, "score_pairs") or bool(
             np.mean(np.sign(values.diagonal()[:, None] - values)) > 0
         )
@@ -155,7 +173,7 @@ class Gaussian(Custom):
         super().__init__(probes, mates, raw)
 
     def to_own_units(self, distances: np.ndarray) -> np.ndarray:
-        ratios = super().to_own_units(np.atleast_1d(distances))
+        ratios = super().to_own_units(np.ravel(distances))
         return self.calibrate(ratios).reshape(np.shape(distances))
 
 
@@ -209,8 +227,9 @@ def _by_pairs(function: Callable) -> Callable:
     return compare
 
 
-def _typical(sizes: np.ndarray) -> float:
-    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+def typical_size(sizes: np.ndarray) -> float:
+    """The median of those above 0, or else 1."""
+    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
 
 
 def _unit_length(rows: np.ndarray) -> np.ndarray:

@@ -11,9 +11,11 @@ survival model: the chance of a depth beyond t is exp(-frailty · factor · H(t)
 - The frailty is Gamma with mean 1, for what else makes a probe's surroundings differ.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import digamma, gammaincinv, gammaln
+from scipy.special import digamma, gammaln, ndtri
 
 from sklearn_lld.capacity._gallery.matchers import TIE
 
@@ -21,14 +23,17 @@ from sklearn_lld.capacity._gallery.matchers import TIE
 THINNING = 2.5
 # and the last, whose slope is extrapolated, about this many from each full gallery.
 LAST_PIECE = 10
-# The deepest pair of each gallery, seen from both sides, is censored: it is often a
-# mislabelled row, and would flatten the slope.
-CENSORED = 2
+# The three deepest pairs of each gallery, each seen from both sides, are censored. They
+# are often look-alikes, which have a model of their own, and would flatten the slope.
+CENSORED = 6
 # Prior standard deviations of the change in log slope from one piece to the next, which
 # is within 0.2 on faces, sentences and generated data, and of that change's own change.
 TREND, BEND = 0.2, 0.02
-# A draw is a quantile, so that it means the same under every fit.
-QUANTILES = (np.arange(64) + 0.5) / 64
+# A draw is a quantile of the normal distribution, so it means the same under every fit.
+QUANTILES = ndtri((np.arange(64) + 0.5) / 64)
+# The frailty's shape stays from 1, which is as wide as an exponential, to e^8, which is
+# a constant.
+MAX_LOG_SHAPE = 8
 
 
 class ImpostorTail:
@@ -77,23 +82,17 @@ class ImpostorTail:
         self.n_events = self.events.sum(axis=1).astype(np.intp)
         radius, mate = _standardize(np.c_[self.log_radii, np.log(mates)]).T
         self.covariates = np.c_[radius, radius**2, mate]
-        self.draws = rng.integers(len(QUANTILES), size=len(mates))
+        self.draws = rng.choice(QUANTILES, len(mates))
 
         changes = np.diff(np.eye(len(self.knots)), axis=0)
         # Times the log slopes, this gives values that are standard normal a priori.
         self.prior = np.r_[changes[:1] / TREND, np.diff(changes, axis=0) / BEND]
 
-    def fit(
-        self,
-        weights: np.ndarray,
-        start: np.ndarray | None = None,
-        prior_mean: np.ndarray | float = 0.0,
-    ) -> np.ndarray:
+    def fit(self, weights: np.ndarray) -> np.ndarray:
         """Posterior mode: log frailty shape, three coefficients, log slopes of H."""
         weights = weights / weights.sum()
         events = weights @ self.events
-        if start is None:
-            start = np.r_[2, 0, 0, 0, [-np.log(self.median_depth)] * len(events)]
+        start = np.r_[2, 0, 0, 0, [-np.log(self.median_depth)] * len(events)]
         # A change of variables that makes all curvatures about 1.
         curvature = (
             np.diag(events + TIE) + self.prior.T @ self.prior / self.n_independent
@@ -102,14 +101,12 @@ class ImpostorTail:
         basis[4:, 4:] = np.linalg.cholesky(np.linalg.inv(curvature))
 
         def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
-            loss, gradient = self._loss(
-                start + basis @ step, weights, events, prior_mean
-            )
+            loss, gradient = self._loss(start + basis @ step, weights, events)
             return loss, gradient @ basis
 
-        # The shape stays from 1, which is as wide as an exponential, to e^8, which is
-        # a constant. The other bounds only keep a line search from overflowing.
-        bounds = [(-start[0] / 4, (8 - start[0]) / 4)] + [(-5, 5)] * (len(start) - 1)
+        # Beside the shape's, the bounds only keep a line search from overflowing.
+        bounds = [(-start[0] / 4, (MAX_LOG_SHAPE - start[0]) / 4)]
+        bounds += [(-5, 5)] * (len(start) - 1)
         result = minimize(
             objective,
             np.zeros(len(start)),
@@ -120,56 +117,97 @@ class ImpostorTail:
         )
         return start + basis @ result.x
 
-    def log_chances(self, parameters: np.ndarray, logs: np.ndarray) -> np.ndarray:
-        """For a newcomer to come within each log distance, (..., n_trials)."""
-        shape, factor, slopes = self._unpack(parameters)
-        gammas = gammaincinv(shape + np.arange(self.n_depths + 1)[:, None], QUANTILES)
-        frailty = gammas[self.n_events, self.draws]
-        frailty /= shape + factor * (self.exposure @ slopes)
-        # No ratio of two floats has a log of 2,000.
-        knots = np.append(self.knots, 2000)
-        H = np.append(0, np.cumsum(slopes * np.diff(knots)))
-        depths = self.log_radii - logs
-        return self.log_mass - frailty * factor * np.interp(depths, knots, H)
+    def refit(
+        self, mode: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The mode under each of `weights`, (n_weightings, n_trials), by a Newton step.
+
+        `mode` is that of the first. The others each draw their own mean of the prior.
+        """
+        scores = self._scores(mode)
+        curvature = (scores.T * weights[0]) @ scores
+        curvature[4:, 4:] += self.prior.T @ self.prior / self.n_independent
+        gradients = weights @ scores
+        means = rng.standard_normal((len(weights) - 1, len(self.prior)))
+        gradients[1:, 4:] += means @ self.prior / self.n_independent
+        # The shape's scores are tiny where it is large, so scale them for the solver.
+        unit = np.maximum(np.diag(curvature), TIE) ** -0.5
+        inverse = np.linalg.pinv(curvature * np.outer(unit, unit), 1e-9, hermitian=True)
+        steps = (gradients - gradients[0]) * unit @ inverse * unit
+        parameters = mode + steps.clip(-3, 3)
+        # The likelihood is smooth in the frailty's variance, even where that is 0.
+        variance = np.exp(-mode[0]) * (1 - steps[:, 0])
+        parameters[:, 0] = -np.log(variance.clip(np.exp(-MAX_LOG_SHAPE), 1))
+        return parameters
+
+    def log_chances(self, parameters: np.ndarray, log: float) -> np.ndarray:
+        """For a newcomer to come within a log distance, (n_trials,)."""
+        trials = np.arange(len(self.log_radii))
+        return self.at(np.full((1, len(trials)), log), trials)(parameters)[0]
+
+    def at(self, logs: np.ndarray, trials: np.ndarray) -> Callable:
+        """The log chances to come within `logs`, (m, n_trials), for any parameters."""
+        depths = self.log_radii[trials] - logs
+        widths = np.diff(self.knots, append=np.inf)[:, None]
+        reach = np.clip(depths.ravel() - self.knots[:, None], 0, widths).astype("f4")
+        covariates, exposure = self.covariates[trials], self.exposure[trials]
+        n_events, draws = self.n_events[trials], self.draws[trials]
+
+        def log_chances(parameters: np.ndarray) -> np.ndarray:
+            shape, slopes = np.exp(parameters[0]), np.exp(parameters[4:])
+            factor = np.exp(covariates @ parameters[1:4])
+            # Quantiles of the frailty's posterior, after Wilson and Hilferty.
+            shapes = shape + n_events
+            root = np.maximum(1 - 1 / (9 * shapes) + draws / (3 * np.sqrt(shapes)), 0.1)
+            frailty = (
+                shapes * root * root * root / (shape + factor * (exposure @ slopes))
+            )
+            H = (slopes.astype("f4") @ reach).reshape(logs.shape)
+            return float(self.log_mass) - (frailty * factor).astype("f4") * H
+
+        return log_chances
 
     def _unpack(self, parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         factor = np.exp(self.covariates @ parameters[1:4])
         return np.exp(parameters[0]), factor, np.exp(parameters[4:])
 
     def _loss(
-        self,
-        parameters: np.ndarray,
-        weights: np.ndarray,
-        events: np.ndarray,
-        prior_mean: np.ndarray | float,
+        self, parameters: np.ndarray, weights: np.ndarray, events: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        """Negative log posterior, the frailty integrated out, and its gradient."""
+        """Negative log posterior, the frailty integrated out, and its gradient.
+
+        `weights`, (n_trials,), sum to 1, and `events` is `weights @ self.events`.
+        """
         shape, factor, slopes = self._unpack(parameters)
-        hazard = factor * (self.exposure @ slopes)
-        log_term = np.log1p(hazard / shape)
-        counted = weights * self.n_events
-        posterior_shape = shape * weights + counted
-        frailty = posterior_shape / (shape + hazard)
+        log_term = np.log1p(factor * (self.exposure @ slopes) / shape)
         shapes = shape + np.arange(self.n_depths + 1)
-        shares = np.bincount(self.n_events, weights, len(shapes))
-        residuals = self.prior @ parameters[4:] - prior_mean
+        residuals = self.prior @ parameters[4:]
         posterior = (
             events @ (parameters[4:] - parameters[0])
-            + counted @ self.covariates @ parameters[1:4]
-            + shares @ gammaln(shapes)
+            + (weights * self.n_events) @ self.covariates @ parameters[1:4]
+            + np.bincount(self.n_events, weights, len(shapes)) @ gammaln(shapes)
             - gammaln(shape)
-            - posterior_shape @ log_term
+            - (weights * (shape + self.n_events)) @ log_term
             - residuals @ residuals / (2 * self.n_independent)
         )
-        by_shape = shares @ digamma(shapes) - digamma(shape) + 1 - weights @ log_term
-        gradient = np.r_[
-            shape * (by_shape - frailty.sum()),
-            (counted - frailty * hazard) @ self.covariates,
-            events
-            - slopes * ((frailty * factor) @ self.exposure)
-            - residuals @ self.prior / self.n_independent,
-        ]
+        gradient = weights @ self._scores(parameters)
+        gradient[4:] -= residuals @ self.prior / self.n_independent
         return -posterior, -gradient
+
+    def _scores(self, parameters: np.ndarray) -> np.ndarray:
+        """The gradient of each trial's log-likelihood, (n_trials, n_parameters)."""
+        shape, factor, slopes = self._unpack(parameters)
+        hazard = factor * (self.exposure @ slopes)
+        frailty = (shape + self.n_events) / (shape + hazard)
+        rises = digamma(shape + np.arange(self.n_depths + 1)) - digamma(shape)
+        by_shape = rises[self.n_events] + 1 - np.log1p(hazard / shape) - frailty
+        return np.column_stack(
+            [
+                shape * by_shape,
+                (self.n_events - frailty * hazard)[:, None] * self.covariates,
+                self.events - (frailty * factor)[:, None] * self.exposure * slopes,
+            ]
+        )
 
 
 def _knots(depths: np.ndarray, per_gallery: int) -> np.ndarray:

@@ -1,27 +1,28 @@
 """One-to-one matching: false matches against false non-matches."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
-from tqdm.auto import tqdm
+from sklearn.utils import Bunch
 
+from sklearn_lld._identities.roles import read_roles
 from sklearn_lld._utils.validation import check_numbers, check_real, private_rng
+from sklearn_lld.capacity._gallery.embeddings import Embeddings
 from sklearn_lld.capacity._gallery.experiment import interval
 from sklearn_lld.capacity._gallery.matchers import TIE, Metric, just_above
+from sklearn_lld.capacity._gallery.pair_counts import PairCounts, count_pairs
 from sklearn_lld.capacity._gallery.sample import Sample
-from sklearn_lld.capacity._gallery.trials import probe_blocks
+from sklearn_lld.capacity._gallery.subgroups import read_subgroups
 
 # Thresholds from each kind of pair. With more pairs, rates are resolved to under 1%.
 N_THRESHOLDS = 2048
 # The thresholds are chosen among this many mated pairs, and among the pairs of as many
 # rows as there are thresholds.
 N_PILOT = 2**16
-# Beyond this many pairs of two identities, only the nearest are all counted, and the
-# others through a sample of this size, which is exact to a few parts in 10,000.
-N_COUNTED = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,11 @@ class VerificationCurve:
         Ends of its interval.
     min_fmr : float
         The lowest rate above 0 that the sample can show: one of its pairs.
+    fmr_interval, fnmr_interval : ndarray of shape (n_thresholds, 2)
+        Intervals for the real rates at each threshold.
+    by_subgroup : dict of VerificationCurve, or None
+        For each subgroup, the rates among the pairs of its rows, at the same
+        `thresholds`. A rate is NaN if it has no such pairs.
 
     Examples
     --------
@@ -60,9 +66,48 @@ class VerificationCurve:
     eer: float
     eer_interval: tuple[float, float]
     min_fmr: float
+    by_subgroup: "dict[Any, VerificationCurve] | None"
     _coverage: float = field(repr=False)
     # FMR and FNMR under each weighting, (2, 1 + n_resamples, n_thresholds).
     _rates: np.ndarray = field(repr=False)
+
+    @property
+    def fmr_interval(self) -> np.ndarray:
+        lower, upper = interval(self._rates[0, 1:], self.fmr, self._coverage)
+        # Poisson's limit, for a rate at which the sample shows no pair.
+        unseen = -np.log((1 - self._coverage) / 2) * self.min_fmr
+        return np.c_[lower, np.maximum(upper, min(unseen, 1))]
+
+    @property
+    def fnmr_interval(self) -> np.ndarray:
+        return interval(self._rates[1, 1:], self.fnmr, self._coverage).T
+
+    def rates_at(self, threshold: float) -> Bunch:
+        """Give both error rates at one threshold, overall and in each subgroup.
+
+        Parameters
+        ----------
+        threshold : float
+            In the matcher's own units. It is read as the nearest of `thresholds` that
+            is no more lenient.
+
+        Returns
+        -------
+        rates : Bunch
+            With `fmr`, `fnmr`, `fmr_interval`, `fnmr_interval` and `by_subgroup`, which
+            holds the same for each subgroup, or is None.
+        """
+        sign = np.sign(self.thresholds[-1] - self.thresholds[0])
+        value = sign * check_real(threshold, "threshold")
+        i = max(np.searchsorted(sign * self.thresholds, value, side="right") - 1, 0)
+        parts = self.by_subgroup
+        return Bunch(
+            fmr=float(self.fmr[i]),
+            fnmr=float(self.fnmr[i]),
+            fmr_interval=tuple(self.fmr_interval[i].tolist()),
+            fnmr_interval=tuple(self.fnmr_interval[i].tolist()),
+            by_subgroup=parts and {k: v.rates_at(threshold) for k, v in parts.items()},
+        )
 
     def fnmr_at(
         self, fmr: ArrayLike, *, return_interval: bool = False
@@ -93,20 +138,31 @@ class VerificationCurve:
         lower, upper = interval(np.array(resamples), fnmr, self._coverage)
         return fnmr, lower, upper
 
-    def threshold_at(self, fmr: ArrayLike) -> np.ndarray:
+    def threshold_at(
+        self, fmr: ArrayLike, *, return_interval: bool = False
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the most lenient threshold with a false match rate up to `fmr`.
 
         Parameters
         ----------
         fmr : float or array-like
             Rates from `min_fmr` to 1, or 0 for no false match in the sample.
+        return_interval : bool, default=False
+            Whether to return also the ends of an interval.
 
         Returns
         -------
         threshold : float or ndarray of the shape of `fmr`
             In the matcher's own units.
+        lower, upper : float or ndarray of the shape of `fmr`
+            Ends of its interval; only if `return_interval` is true.
         """
-        return self.thresholds[_last_within(self._check_rates(fmr), self.fmr)]
+        last = partial(_last_within, self._check_rates(fmr))
+        threshold, *resamples = (self.thresholds[last(row)] for row in self._rates[0])
+        if not return_interval:
+            return threshold
+        lower, upper = interval(np.array(resamples), threshold, self._coverage)
+        return threshold, lower, upper
 
     def _check_rates(self, fmr: ArrayLike) -> np.ndarray:
         rates = check_numbers(np.reshape(fmr, (-1, 1)), dtype=float, input_name="fmr")
@@ -124,7 +180,11 @@ def verification_curve(
     X: ArrayLike,
     y: ArrayLike,
     *,
+    enrolled: ArrayLike | None = None,
+    occasions: ArrayLike | None = None,
+    subgroups: ArrayLike | None = None,
     metric: Metric = "euclidean",
+    check_rows: bool = True,
     coverage: float = 0.9,
     n_resamples: int = 200,
     random_state: int | np.random.RandomState | None = 0,
@@ -140,8 +200,15 @@ def verification_curve(
     ----------
     X, y : array-like
         Embeddings and their identities, as in :func:`identification_curve`.
-    metric : str, callable or estimator, default="euclidean"
-        How rows are compared, as in :func:`identification_curve`.
+    enrolled : array-like of shape (n_samples,), default=None
+        Booleans. Only pairs of an enrolled row and one that is not are counted.
+    occasions : array-like of shape (n_samples,), default=None
+        Rows of one identity and one occasion are not paired, and together weigh as
+        much as one row would.
+    subgroups : array-like of shape (n_samples,), default=None
+        A name for each row. Pairs of two rows of one name are reported apart too.
+    metric, check_rows
+        As in :func:`identification_curve`.
     coverage : float, default=0.9
         Probability that an interval holds the population's rate.
     n_resamples : int, default=200
@@ -170,18 +237,37 @@ def verification_curve(
     0.01 0.2
     """
     coverage = check_real(coverage, "coverage", 0, 1, closed="neither")
-    rng = private_rng(random_state)
-    sample = Sample(X, y, metric, 1, rng)
+    roles, rng = read_roles(y, enrolled, occasions), private_rng(random_state)
+    groups = read_subgroups(subgroups, len(roles.ids))
+    sample = Sample(Embeddings(X, roles, metric), 1, check_rows, rng)
     weights = sample.bootstrap(n_resamples, rng)
-    enrolled = sample.enrol(np.arange(len(sample.ids)))
-    n_nonmated = int(len(sample.ids) ** 2 - sample.counts @ sample.counts) // 2
-    stride = -(-n_nonmated // N_COUNTED)
-    mated, nonmated = _pilot_distances(sample, enrolled)
+    mated, nonmated = _pilot_distances(sample)
     grid = just_above(np.r_[_spread(mated), _spread(nonmated)])
-    cut = np.quantile(nonmated, 1 / stride)
-    grid, counts = _count_pairs(sample, enrolled, grid, cut, stride, verbose)
 
-    accepted = (weights @ counts).cumsum(axis=2)
+    count = partial(count_pairs, sample, grid, nonmated, verbose=verbose)
+    pooled = count(np.ones(len(roles.ids), dtype=bool))
+    ends = pooled.lowest - 2 * TIE, pooled.highest + TIE
+    thresholds = sample.matcher.to_own_units(np.r_[ends[0], grid, ends[1]])
+    curve = partial(_curve, thresholds, weights, coverage, rng)
+    whole = curve(pooled)
+    if groups is None:
+        return whole
+    parts = {
+        name: curve(count(groups.codes == i)) for i, name in enumerate(groups.names)
+    }
+    return replace(whole, by_subgroup=parts)
+
+
+def _curve(
+    thresholds: np.ndarray,
+    weights: np.ndarray,
+    coverage: float,
+    rng: np.random.Generator,
+    counts: PairCounts,
+) -> VerificationCurve:
+    """The rates of some pairs under each of the bootstrap's `weights`."""
+    accepted = (weights @ counts.histograms).cumsum(axis=2)
+    accepted[accepted[..., -1] == 0] = np.nan
     fmr, true_matches = accepted / accepted[..., -1:]
     # A pair of two identities has the product of their weights, where the counts give
     # it their mean. To first order, that doubles each relative change.
@@ -189,35 +275,36 @@ def verification_curve(
     fmr = np.maximum.accumulate(fmr.clip(0, 1), axis=1)
     # One more identity, unlike any seen, fails in all its pairs or in none. Without it,
     # a sample that has no error would have an interval without width.
-    unseen = rng.beta(1, np.count_nonzero(sample.counts > 1), (n_resamples, 1))
+    unseen = rng.beta(1, max(counts.n_mated_identities, 1), (len(weights) - 1, 1))
     true_matches[1:] += unseen * (rng.integers(2, size=unseen.shape) - true_matches[1:])
     rates = np.array([fmr, 1 - true_matches])
 
     eers = np.array([np.interp(0, a - b, (a + b) / 2) for a, b in rates.swapaxes(0, 1)])
     lower, upper = interval(eers[1:], eers[0], coverage).tolist()
     return VerificationCurve(
-        thresholds=sample.matcher.to_own_units(grid),
+        thresholds=thresholds,
         fmr=rates[0, 0],
         fnmr=rates[1, 0],
         eer=float(eers[0]),
         eer_interval=(lower, upper),
-        min_fmr=1 / n_nonmated,
+        min_fmr=1 / max(counts.n_nonmated, 1),
+        by_subgroup=None,
         _coverage=coverage,
         _rates=rates,
     )
 
 
-def _pilot_distances(
-    sample: Sample, enrolled: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _pilot_distances(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Some distances within identities, and some between them."""
-    pairs = sample.draw_pairs(N_PILOT)
-    # The first row of each identity, and then the second, so that some pairs differ.
-    turn = np.arange(len(sample.ids)) - sample.starts[sample.ids]
-    few = np.argsort(turn, kind="stable")[:N_THRESHOLDS]
-    distances = sample.matcher.distances(sample.rows(few), enrolled[few])
-    differ = sample.ids[few, None] < sample.ids[few]
-    return sample.compare(pairs.probe, pairs.mate), distances[differ]
+    mated = sample.mate_distances(sample.draw_pairs(N_PILOT))
+    everyone = np.ones(len(sample.groups), dtype=bool)
+    probes, templates = (
+        side.rows[side.draw(everyone, N_THRESHOLDS).positions]
+        for side in (sample.probes, sample.templates)
+    )
+    differ = np.less if sample.probes is sample.templates else np.not_equal
+    nonmated = differ(sample.ids[probes, None], sample.ids[templates])
+    return mated, sample.embeddings.compare(probes, templates)[nonmated]
 
 
 def _spread(distances: np.ndarray) -> np.ndarray:
@@ -228,54 +315,6 @@ def _spread(distances: np.ndarray) -> np.ndarray:
         return distances
     levels = expit(np.linspace(-1, 1, N_THRESHOLDS) * np.log(n))
     return distances[(levels * n).astype(np.intp)]
-
-
-def _count_pairs(
-    sample: Sample,
-    enrolled: np.ndarray,
-    grid: np.ndarray,
-    cut: float,
-    stride: int,
-    verbose: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Histograms of the distances between identities and within them, for each group.
-
-    Between identities, a distance above `cut` is counted in one of `stride` pairs.
-
-    Returns
-    -------
-    grid : ndarray of shape (n_thresholds,)
-        With one threshold added below all distances, and one above.
-    counts : ndarray of shape (2, n_groups, n_thresholds)
-        Distances above the previous threshold and up to each.
-    """
-    n = len(enrolled)
-    groups, ends = (
-        sample.groups[sample.ids],
-        (sample.starts + sample.counts)[sample.ids],
-    )
-    counts = np.zeros((2, sample.n_groups, len(grid) + 2))
-    lowest, highest = grid[0], grid[-1]
-    for block in tqdm(probe_blocks(n, n), desc="Matching", disable=not verbose):
-        rows = np.arange(block.start, block.stop)
-        distances = sample.matcher.distances(sample.rows(rows), enrolled[block.start :])
-        counted = distances <= cut
-        counted[:, block.start // len(rows) % stride :: stride] = True
-        # Up to the end of a row's identity: all later rows, and no earlier one.
-        head = np.arange(block.start, ends[rows[-1]])
-        own = head < ends[rows, None]
-        counted[:, : len(head)][own] = (head > rows[:, None])[own]
-
-        cells = np.flatnonzero(counted)
-        values = distances.ravel()[cells]
-        first, second = np.add(np.divmod(cells, counted.shape[1]), block.start)
-        mated = second < ends[first]
-        bins = 1 + np.searchsorted(grid, values) + mated * counts[0].size
-        weights = np.where(mated | (values <= cut), 1.0, stride)
-        for side in (first, second):
-            np.add.at(counts.ravel(), bins + groups[side] * counts.shape[2], weights)
-        lowest, highest = values.min(initial=lowest), values.max(initial=highest)
-    return np.r_[lowest - 2 * TIE, grid, highest + TIE], counts
 
 
 def _last_within(fmr: np.ndarray, rates: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_lld._utils.identities import (
-    check_embeddings,
-    distinct_rows,
-    identity_means,
-    refuse_packed_bits,
-)
+from sklearn_lld._identities.audit import check_identities
+from sklearn_lld._identities.copies import independent_rows
+from sklearn_lld._identities.means import identity_means
+from sklearn_lld._identities.roles import Roles, read_roles
 from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.validation import (
     atomic_fit,
@@ -25,7 +23,6 @@ from sklearn_lld._utils.validation import (
     check_option,
     check_real,
     check_weights,
-    encode_ids,
     private_rng,
 )
 from sklearn_lld.capacity._gaussian.bound import log10_bound, warn_if_unsure
@@ -65,6 +62,9 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     min_samples_per_identity : int, default=2
         Identities with fewer distinct rows take no part in the covariances. They are
         still enrolled for `predict`.
+    check_rows : bool, default=True
+        Whether `fit` raises on gross faults in the rows and warns of likely ones. See
+        :func:`~sklearn_lld.capacity.audit_identities`.
     n_resamples : int, default=0
         Number of refits, each without one random group of identities, behind
         :meth:`log10_capacity_interval`. 0 means no interval; 20 is enough for one.
@@ -104,7 +104,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     means_ : ndarray of shape (n_identities, n_features)
         Mean row of each.
     counts_ : ndarray of shape (n_identities,)
-        Number of rows of each, without copies.
+        Number of rows of each, without copies, and with one for each occasion.
     n_features_in_ : int
         Number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -124,6 +124,10 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     array([0, 1, 2])
     """
 
+    # With metadata routing, occasions can be meant for nothing else.
+    __metadata_request__fit: ClassVar = {"occasions": True}
+    __metadata_request__score: ClassVar = {"occasions": True}
+
     def __init__(
         self,
         far: float = 0.01,
@@ -131,6 +135,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         covariance_type: str = "full",
         min_samples_per_identity: int = 2,
         *,
+        check_rows: bool = True,
         n_resamples: int = 0,
         random_state: int | np.random.RandomState | None = None,
         verbose: bool = False,
@@ -139,16 +144,18 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         self.population_fraction = population_fraction
         self.covariance_type = covariance_type
         self.min_samples_per_identity = min_samples_per_identity
+        self.check_rows = check_rows
         self.n_resamples = n_resamples
         self.random_state = random_state
         self.verbose = verbose
 
     @atomic_fit
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, occasions: ArrayLike | None = None
+    ) -> Self:
         """Estimate both covariances and the bound, and enrol the identities.
 
-        Copies of a row within an identity count once. Wild values, placeholder rows and
-        a catch-all identity raise an error that names them.
+        Copies of a row within an identity count once.
 
         Parameters
         ----------
@@ -157,6 +164,9 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             :class:`~sklearn_lld.UncertaintyStudent` gives them.
         y : array-like of shape (n_samples,)
             The identity of each row: integers or strings.
+        occasions : array-like of shape (n_samples,), default=None
+            The video, visit or camera of each row. Rows of one identity and one
+            occasion count as one observation: one of them stands for all.
 
         Returns
         -------
@@ -164,18 +174,20 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             The fitted estimator.
         """
         self._check_parameters()
-        X, variances = self._check_rows(X, reset=True)
-        self.identities_, ids = _check_identities(X, y)
-        refuse_packed_bits(X, ids)
-        check_embeddings(X, self.identities_, ids, variances)
-        enrolled = Sample(X, variances, ids).take(distinct_rows(X, ids))
+        X, variances = self._read_rows(X, reset=True)
+        roles = _read_roles(X, y, occasions)
+        kept = independent_rows(X, roles)
+        if self.check_rows:
+            check_identities(X, roles, kept, variances)
+        self.identities_ = roles.names
+        enrolled = Sample(X, variances, roles.ids).take(kept)
         self.counts_ = np.bincount(enrolled.ids)
         used = self.counts_ >= self.min_samples_per_identity
         if used.sum() < 2:
             raise ValueError(
                 "Capacity needs at least 2 identities with min_samples_per_identity="
-                f"{self.min_samples_per_identity} distinct rows each; y has "
-                f"{used.sum()} (n_samples={len(X)})."
+                f"{self.min_samples_per_identity} distinct rows or occasions each; y "
+                f"has {used.sum()} (n_samples={len(X)})."
             )
         sample = enrolled.take(used[enrolled.ids])
         model = fit_model(sample, self.covariance_type)
@@ -309,7 +321,12 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         return Matcher(**self._matcher).log_ratios(first, second, crossed=True)
 
     def score(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        occasions: ArrayLike | None = None,
     ) -> float:
         """Give 1 - Cllr, a measure of verification on identities that may be new.
 
@@ -327,6 +344,8 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             The identity of each row.
         sample_weight : array-like of shape (n_samples,), default=None
             A pair weighs the product of its rows' weights.
+        occasions : array-like of shape (n_samples,), default=None
+            As in `fit`.
 
         Returns
         -------
@@ -334,13 +353,12 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             1 is perfect, 0 is no information, and below 0 is misleading.
         """
         check_is_fitted(self)
-        X, variances = self._check_rows(X, reset=False)
-        _, ids = _check_identities(X, y)
+        X, variances = self._read_rows(X, reset=False)
+        roles = _read_roles(X, y, occasions)
         weights = check_weights(sample_weight, len(X))
-        sample = Sample(X, variances, ids).take(weights > 0)
-        distinct = distinct_rows(sample.X, sample.ids)
-        X, variances, ids = sample.take(distinct)
-        weights = weights[weights > 0][distinct] / weights.max()
+        kept = independent_rows(X, roles, among=weights > 0)
+        X, variances, ids = Sample(X, variances, roles.ids).take(kept)
+        weights = weights[kept] / weights.max()
         matcher = Matcher(**self._matcher)
         return 1 - cllr(matcher, matcher.project(X, variances), ids, weights)
 
@@ -357,6 +375,8 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             )
             gallery = matcher.enrol_means(state["means_"], state["counts_"])
             state.update(_matcher=matcher._asdict(), _gallery=gallery._asdict())
+        if version == 2:
+            state["check_rows"] = True
 
     def _check_parameters(self) -> None:
         check_real(self.far, "far", 0, 1, closed="neither")
@@ -368,7 +388,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         if self.n_resamples == 1:
             raise ValueError("n_resamples must be 0, or at least 2.")
 
-    def _check_rows(self, X: Any, reset: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    def _read_rows(self, X: Any, reset: bool) -> tuple[np.ndarray, np.ndarray | None]:
         """Validate X, and split it into rows and their variances if it has any."""
         X = check_features(
             self, X, reset=reset, dtype=[np.float64, np.float32], allow_nd=True
@@ -386,7 +406,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
 
     def _project(self, X: ArrayLike) -> Rows:
         check_is_fitted(self)
-        return Matcher(**self._matcher).project(*self._check_rows(X, reset=False))
+        return Matcher(**self._matcher).project(*self._read_rows(X, reset=False))
 
     def _bound(self, log10_volume_ratio: float, far: ArrayLike | None) -> np.ndarray:
         self._check_parameters()  # They may have been set since the fit.
@@ -412,12 +432,12 @@ def split_calibration(
     return raw, lambda ratios: calibrate(ratios, parameters)
 
 
-def _check_identities(X: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:
+def _read_roles(X: np.ndarray, y: Any, occasions: Any) -> Roles:
     if y is None:
         raise ValueError(
             "GaussianCapacityEstimator requires y to be passed, but the target y is "
             "None. Pass the identity of each row."
         )
-    identities, ids = encode_ids(y, "y")
-    check_consistent_length(X, ids)
-    return identities, ids
+    roles = read_roles(y, occasions=occasions)
+    check_consistent_length(X, roles.ids)
+    return roles

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_lld._identities.means import cache_blocks, identity_means
 from sklearn_lld._utils.blocks import row_blocks
-from sklearn_lld._utils.identities import cache_blocks, identity_means
 from sklearn_lld.capacity._gaussian.calibration import calibrate
 
 # No row counts as more than this many times as precise as the average, so that a

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
-from sklearn_lld._utils.identities import identity_means
+from sklearn_lld._identities.means import identity_means
 from sklearn_lld.capacity._gaussian.bound import (
     INFINITE,
     MAX_LOAD,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_lld._utils.identities import add_by_identity, cache_blocks, size_limit
+from sklearn_lld._identities.means import add_by_identity, cache_blocks, size_limit
 
 
 class Scatter(NamedTuple):

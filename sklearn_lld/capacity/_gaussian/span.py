@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import eigh, lapack, qr
 from scipy.spatial import KDTree
 
-from sklearn_lld._utils.identities import cache_blocks
+from sklearn_lld._identities.means import cache_blocks
 from sklearn_lld.capacity._gaussian.scatter import Scatter, remeasure_along
 
 # A share of a variance below this is rounding error in a covariance matrix.

@@ -75,6 +75,8 @@ class MDSProjector(
         train, and the training loss chooses.
     n_iter_no_change : int, default=None
         Stop after this many steps without a better held-out loss. None never stops.
+    check_rows : bool, default=True
+        Whether `fit` raises on gross faults in the rows, such as wild values.
     optimizer : callable, default=None
         A torch optimizer class, or a :func:`functools.partial` of one, that takes
         `lr` and `weight_decay`. None means Adam.
@@ -142,6 +144,7 @@ class MDSProjector(
         learning_rate: float = 0.01,
         validation_fraction: float = 0.1,
         n_iter_no_change: int | None = None,
+        check_rows: bool = True,
         optimizer: Any = None,
         callbacks: list[Any] | None = None,
         device: str = "cpu",
@@ -159,6 +162,7 @@ class MDSProjector(
         self.learning_rate = learning_rate
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.check_rows = check_rows
         self.optimizer = optimizer
         self.callbacks = callbacks
         self.device = device
@@ -191,7 +195,7 @@ class MDSProjector(
             self.validation_fraction, "validation_fraction", 0, 1, closed="left"
         )
         self.metric_ = self.metric
-        data = self._check_rows(X, reset=True, ensure_min_samples=2)
+        data = self._read_rows(X, reset=True, ensure_min_samples=2)
         n, d = data.shape
         check_scalar(self.n_components, "n_components", Integral, min_val=1)
         if (k := int(self.n_components)) > d:
@@ -201,12 +205,13 @@ class MDSProjector(
         rng = private_rng(self.random_state)
         sample = inputs.sample_rows(data, self.max_iter * self.batch_size, rng)
         sample = inputs.as_compared(sample, self.metric)
-        self.mean_, self.scale_ = inputs.fit_scaling(sample, data, self.metric)
+        self.mean_, deviations = inputs.fit_scaling(sample)
+        self.scale_ = float(np.linalg.norm(deviations)) or 1.0
+        if self.check_rows:
+            inputs.check_values(data, sample, deviations, self.metric)
         split = _split_rows(sample.shape[0], fraction, rng)
-        seed, first = (
-            int(rng.integers(2**31 - 1)),
-            split.train[: arrays.MAX_LINEAR_ROWS],
-        )
+        seed = int(rng.integers(2**31 - 1))
+        first = split.train[: arrays.MAX_LINEAR_ROWS]
         self.basis_ = inputs.fit_basis(sample, first, k, seed)
         width = d if self.basis_ is None else self.basis_.shape[1]
         self.architecture_: dict[str, Any] = {
@@ -248,7 +253,7 @@ class MDSProjector(
             Points whose Euclidean distances approximate the rows' distances.
         """
         check_is_fitted(self, "weights_")
-        return self._project(self._check_rows(X, reset=False))
+        return self._project(self._read_rows(X, reset=False))
 
     def stress(self, X: ArrayLike) -> float:
         """Relative error of the distances, ``sqrt(Σ (d_H - d_L)² / Σ d_H²)``.
@@ -265,7 +270,7 @@ class MDSProjector(
             0 if every distance is preserved, and 1 for a map to a single point.
         """
         check_is_fitted(self, "weights_")
-        data = self._check_rows(X, reset=False, ensure_min_samples=2)
+        data = self._read_rows(X, reset=False, ensure_min_samples=2)
         data = inputs.sample_rows(data, MAX_STRESS_ROWS, private_rng(0))
         rows = inputs.as_compared(data, self.metric_)
         points = self._project(data.astype(np.float64)) / self._distance_unit
@@ -288,7 +293,7 @@ class MDSProjector(
         """
         return -self.stress(X)
 
-    def _check_rows(self, X: ArrayLike, **options: Any) -> Any:
+    def _read_rows(self, X: ArrayLike, **options: Any) -> Any:
         data = check_features(
             self, X, dtype=arrays.DTYPES, accept_sparse="csr", **options
         )
@@ -333,6 +338,8 @@ class MDSProjector(
             state["neighbor_weight"] = 0.15
             if "weights_" in state:
                 state["basis_"] = None
+        if version == 2:
+            state["check_rows"] = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -8,7 +8,8 @@ from scipy.sparse.linalg import norm
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from sklearn_lld._utils.identities import check_embeddings, refuse_packed_bits
+from sklearn_lld._identities.audit import enforce, faults
+from sklearn_lld._identities.packed import refuse_packed_bits
 from sklearn_lld.neural._training import arrays
 
 # A basis of twice the components, and no fewer axes than the default hidden layer has
@@ -39,27 +40,30 @@ def as_compared(X: Any, metric: str) -> Any:
     return X
 
 
-def fit_scaling(rows: Any, X: Any, metric: str) -> tuple[np.ndarray, float]:
-    """The mean, (d,), of `rows`, and their root mean squared distance from it.
-
-    They are a sample of X as compared. If a few values rule them, X is refused.
-    """
+def fit_scaling(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of each column, both (d,)."""
     if sparse.issparse(rows):
         mean, variances = mean_variance_axis(rows, axis=0)
-        deviations = np.sqrt(variances)
-    else:
-        mean, deviations = arrays.location_and_scale(rows, "X")
-        refuse_packed_bits(X)
+        return mean, np.sqrt(variances)
+    return arrays.location_and_scale(rows, "X")
+
+
+def check_values(X: Any, rows: Any, deviations: np.ndarray, metric: str) -> None:
+    """Refuse X if a few values or one column would rule its distances.
+
+    `rows` are a sample of X as compared, and `deviations`, (d,), are their columns'.
+    """
     scale = float(np.linalg.norm(deviations))
-    if not sparse.issparse(rows) and _ruled_by_few(rows, scale, metric):
-        check_embeddings(X, np.arange(len(X)), np.arange(len(X)))
+    if not sparse.issparse(rows):
+        refuse_packed_bits(X)
+        if _ruled_by_few(rows, scale, metric):
+            enforce(faults(X))
     others = np.delete(deviations, deviations.argmax())
     if 0 < np.linalg.norm(others) < 1e-6 * scale:  # Lost in single precision.
         raise ValueError(
             f"Column {deviations.argmax()} of X varies a million times as much as the "
             "others, so it alone would decide the distances. Drop or rescale it."
         )
-    return mean, scale or 1.0
 
 
 def _ruled_by_few(rows: np.ndarray, scale: float, metric: str) -> bool:

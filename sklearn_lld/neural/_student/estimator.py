@@ -58,6 +58,9 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         aims at 2,000 target values, within 10% to 30%.
     n_iter_no_change : int, default=600
         Stop after this many steps without a better held-out loss. None never stops.
+    check_rows : bool, default=True
+        Whether `fit` raises on gross faults in the embeddings and warns of likely
+        ones. See :func:`~sklearn_lld.capacity.audit_identities`.
     optimizer : callable, default=None
         A torch optimizer class, or a :func:`functools.partial` of one, that takes
         `lr` and `weight_decay`. None means AdamW.
@@ -125,9 +128,13 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
     """
 
     # With metadata routing, the groups meant for a splitter must not raise here,
-    # and a teacher can be meant for nothing else.
-    __metadata_request__fit: ClassVar = {"groups": False, "teacher": True}
-    __metadata_request__score: ClassVar = {"teacher": True}
+    # and a teacher or occasions can be meant for nothing else.
+    __metadata_request__fit: ClassVar = {
+        "groups": False,
+        "teacher": True,
+        "occasions": True,
+    }
+    __metadata_request__score: ClassVar = {"teacher": True, "occasions": True}
 
     def __init__(
         self,
@@ -145,6 +152,7 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         learning_rate: float = 3e-3,
         validation_fraction: float | str = "auto",
         n_iter_no_change: int | None = 600,
+        check_rows: bool = True,
         optimizer: Any = None,
         callbacks: list[Any] | None = None,
         device: str = "cpu",
@@ -165,6 +173,7 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         self.learning_rate = learning_rate
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.check_rows = check_rows
         self.optimizer = optimizer
         self.callbacks = callbacks
         self.device = device
@@ -180,6 +189,7 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         groups: ArrayLike | None = None,
         *,
         teacher: ArrayLike | None = None,
+        occasions: ArrayLike | None = None,
     ) -> Self:
         """Train the network, then calibrate its variances.
 
@@ -198,6 +208,10 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         teacher : array-like of shape (n_samples, n_outputs), default=None
             The embeddings to imitate. It leaves y free for the identities, which a
             later step of a Pipeline needs; y may also be None.
+        occasions : array-like of shape (n_samples,), default=None
+            The video, visit or camera of each row. Rows of one identity and one
+            occasion count as one observation: one of them stands for all. With a
+            teacher every row is used, as whole identities are held out anyway.
 
         Returns
         -------
@@ -205,7 +219,8 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
             The fitted student.
         """
         data = self._check_inputs(X, reset=True, ensure_min_samples=2)
-        self._fit(data, fit_targets(data, y, groups, teacher))
+        targets = fit_targets(data, y, groups, teacher, occasions, self.check_rows)
+        self._fit(data, targets)
         return self
 
     def predict(
@@ -288,6 +303,7 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         sample_weight: ArrayLike | None = None,
         *,
         teacher: ArrayLike | None = None,
+        occasions: ArrayLike | None = None,
     ) -> float:
         """Mean Gaussian log-likelihood of the targets, in nats a dimension.
 
@@ -303,6 +319,8 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
             Weights of the rows.
         teacher : array-like of shape (n_samples, n_outputs), default=None
             The teacher's embeddings, as in `fit`; y is then ignored.
+        occasions : array-like of shape (n_samples,), default=None
+            As in `fit`.
 
         Returns
         -------
@@ -312,7 +330,7 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         data = self._check_new(X)
         weights = check_weights(sample_weight, len(data))
         targets = score_targets(
-            data, y, teacher, self.within_variance_, len(self.target_scale_)
+            data, y, teacher, occasions, self.within_variance_, len(self.target_scale_)
         )
         if not weights[targets.rows].any():
             raise ValueError("sample_weight is zero for every row that has a target.")
@@ -347,6 +365,10 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
                 f"was fitted on shape {expected}."
             )
         return data
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if version == 2:
+            state["check_rows"] = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

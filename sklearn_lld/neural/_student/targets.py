@@ -9,13 +9,10 @@ from scipy.special import digamma, polygamma
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_consistent_length
 
-from sklearn_lld._utils.identities import (
-    check_embeddings,
-    distinct_rows,
-    identity_means,
-    refuse_packed_bits,
-    size_limit,
-)
+from sklearn_lld._identities.audit import check_identities, enforce, faults
+from sklearn_lld._identities.copies import independent_rows
+from sklearn_lld._identities.means import identity_means, size_limit
+from sklearn_lld._identities.roles import Roles, read_roles
 from sklearn_lld._utils.validation import check_numbers, encode_ids, unpack_rows
 from sklearn_lld.neural._training import arrays
 
@@ -44,16 +41,28 @@ class Targets(NamedTuple):
         return self.within / self.n_averaged[:, None]
 
 
-def fit_targets(X: np.ndarray, y: Any, groups: Any, teacher: Any) -> Targets:
-    """The targets to fit, in the groups to hold out whole."""
-    if teacher is not None:
-        if y is not None and not _holds_identities(y):
-            raise ValueError("With teacher given, y must hold identities or be None.")
-        targets = _grouped(teacher_targets(teacher, len(X), "teacher"), y, groups)
-    elif _holds_identities(y):
-        targets = _limit_identities(identity_targets(X, y, fitting=True))
+def fit_targets(
+    X: np.ndarray, y: Any, groups: Any, teacher: Any, occasions: Any, check_rows: bool
+) -> Targets:
+    """The targets to fit, in the groups to hold out whole.
+
+    X is checked already. The other arguments are the user's own, as the student and its
+    `fit` document them.
+    """
+    if teacher is None and _holds_identities(y):
+        roles, rows = _rows_with_mates(X, y, occasions)
+        if check_rows and len(rows) >= MIN_CHECKED_ROWS:
+            check_identities(X, roles, np.bincount(rows, minlength=len(X)) > 0)
+        targets = _limit_identities(_centers(X, roles, rows, fitting=True))
     else:
-        targets = _grouped(teacher_targets(y, len(X), "y"), None, groups)
+        if teacher is None:
+            targets, y = teacher_targets(y, len(X), "y"), None
+        elif y is None or _holds_identities(y):
+            targets = teacher_targets(teacher, len(X), "teacher")
+        else:
+            raise ValueError("With teacher given, y must hold identities or be None.")
+        known = _teacher_roles(targets.y, y, occasions, check_rows)
+        targets = targets._replace(groups=_held_out_together(targets.y, known, groups))
     if not targets.groups.any():
         raise ValueError(
             "Only one class of rows can be used: it takes two groups, or two "
@@ -63,13 +72,14 @@ def fit_targets(X: np.ndarray, y: Any, groups: Any, teacher: Any) -> Targets:
 
 
 def score_targets(
-    X: np.ndarray, y: Any, teacher: Any, within: Any, n_outputs: int
+    X: np.ndarray, y: Any, teacher: Any, occasions: Any, within: Any, n_outputs: int
 ) -> Targets:
     """The targets of new rows, for a student whose fit measured `within`, or None."""
     if within is not None:
         if teacher is not None:
             raise ValueError("teacher is given, but the student was fitted without.")
-        return identity_targets(X, y)._replace(within=within)
+        targets = _centers(X, *_rows_with_mates(X, y, occasions))
+        return targets._replace(within=within)
     if teacher is not None:
         return teacher_targets(teacher, len(X), "teacher", n_outputs)
     if _holds_identities(y):
@@ -104,32 +114,36 @@ def teacher_targets(y: Any, n_samples: int, name: str, n_outputs: int = 0) -> Ta
     return Targets(rows, y, rows)
 
 
-def identity_targets(X: np.ndarray, y: Any, fitting: bool = False) -> Targets:
-    """The centre of each row's identity without it; copies and lone rows get none."""
+def _rows_with_mates(X: np.ndarray, y: Any, occasions: Any) -> tuple[Roles, np.ndarray]:
+    """The identities, and the rows that are neither repeats nor alone in theirs."""
     if X.ndim != 2:
         raise ValueError(
             "With identities as y, X must hold embeddings, (n_samples, n_features). To "
             "learn from images, also pass a teacher's embeddings as teacher."
         )
-    distinct, ids = encode_ids(y, "y")
-    if distinct.dtype.kind == "f" and (distinct % 1).any():
+    roles = read_roles(y, occasions=occasions)
+    if roles.names.dtype.kind == "f" and (roles.names % 1).any():
         raise ValueError(
             "Unknown label type: a 1-d y is read as identities, but holds non-integer "
             "numbers. For one continuous target, pass y.reshape(-1, 1)."
         )
-    check_consistent_length(X, ids)
-    rows = np.flatnonzero(distinct_rows(X, ids))
-    rows = rows[np.bincount(ids[rows])[ids[rows]] > 1]
+    check_consistent_length(X, roles.ids)
+    rows = np.flatnonzero(independent_rows(X, roles))
+    rows = rows[np.bincount(roles.ids[rows])[roles.ids[rows]] > 1]
     if not len(rows):
         raise ValueError(
-            "No identity in y has more than one sample, so the noise of a row cannot "
-            "be measured. If y is a target to predict, pass it as floats of shape "
-            "(n_samples, 1)."
+            "No identity in y has more than one sample or occasion, so the noise of a "
+            "row cannot be measured. If y is a target to predict, pass it as floats of "
+            "shape (n_samples, 1)."
         )
-    if fitting:
-        refuse_packed_bits(X, ids)
-        _check_used_rows(X, distinct, ids, rows)
-    ids = _number_by_appearance(ids[rows])
+    return roles, rows
+
+
+def _centers(
+    X: np.ndarray, roles: Roles, rows: np.ndarray, fitting: bool = False
+) -> Targets:
+    """For each of `rows`, the mean of the others of its identity among them."""
+    ids = _number_by_appearance(roles.ids[rows])
     X, n_others = arrays.as_double(X[rows]), np.bincount(ids)[ids] - 1
     means = identity_means(X, ids)[ids]
     deviations = X - means
@@ -166,22 +180,6 @@ def _relative_noise(deviations: np.ndarray, ids: np.ndarray, within: np.ndarray)
     )
 
 
-def _check_used_rows(
-    X: np.ndarray, names: np.ndarray, ids: np.ndarray, rows: np.ndarray
-) -> None:
-    """Refuse faulty embeddings, unless the fault lies outside `rows`."""
-    if len(rows) < MIN_CHECKED_ROWS:
-        return
-    try:
-        check_embeddings(X, names, ids)  # All rows, for the numbers in its message.
-    except ValueError as error:
-        used, codes = np.unique(ids[rows], return_inverse=True)
-        try:
-            check_embeddings(X[rows], names[used], codes)
-        except ValueError:
-            raise error from None
-
-
 def _limit_identities(targets: Targets) -> Targets:
     """Keep a sample of each outsized identity's rows; its centre still rests on all."""
     rows, y, ids, n_others, within = targets
@@ -192,23 +190,31 @@ def _limit_identities(targets: Targets) -> Targets:
     return Targets(rows[kept], y[kept], ids[kept], np.asarray(n_others)[kept], within)
 
 
-def _grouped(targets: Targets, identities: Any, groups: Any) -> Targets:
-    """Check a teacher's rows, and group them as given, by identity, or by a guess."""
-    names, ids = targets.rows, targets.rows
-    if identities is not None:
-        names, ids = encode_ids(identities, "y")
-    check_consistent_length(targets.y, ids)
-    try:
-        if identities is not None or targets.y.shape[1] >= MIN_EMBEDDING_SIZE:
-            _check_used_rows(targets.y, names, ids, targets.rows)
-    except ValueError as error:
-        raise ValueError(f"In the teacher's embeddings (X here): {error}") from None
+def _teacher_roles(
+    embeddings: np.ndarray, y: Any, occasions: Any, check_rows: bool
+) -> Roles | None:
+    """The identities behind a teacher's embeddings, if given, and a check of those."""
+    if y is None and occasions is not None:
+        raise ValueError("occasions needs identities in y, and embeddings as teacher.")
+    roles = None if y is None else read_roles(y, occasions=occasions)
+    if roles is not None:
+        check_consistent_length(embeddings, roles.ids)
+    are_embeddings = roles is not None or embeddings.shape[1] >= MIN_EMBEDDING_SIZE
+    if check_rows and are_embeddings and len(embeddings) >= MIN_CHECKED_ROWS:
+        prefix = "In the teacher's embeddings (X here): "
+        found = faults(embeddings, roles)
+        enforce(each._replace(message=prefix + each.message) for each in found)
+    return roles
+
+
+def _held_out_together(y: np.ndarray, roles: Roles | None, groups: Any) -> np.ndarray:
+    """Group a teacher's rows y as given, or else by identity, or else by a guess."""
     if groups is not None:
-        ids = encode_ids(groups, "groups")[1]
-        check_consistent_length(targets.y, ids)
-    elif identities is None:
-        ids = _neighbor_groups(targets.y)
-    return targets._replace(groups=_number_by_appearance(ids))
+        codes = encode_ids(groups, "groups")[1]
+        check_consistent_length(y, codes)
+    else:
+        codes = _neighbor_groups(y) if roles is None else roles.ids
+    return _number_by_appearance(codes)
 
 
 def _neighbor_groups(y: np.ndarray) -> np.ndarray:

@@ -48,11 +48,11 @@ def test_the_interval_holds_the_population_difference():
         return compare_embeddings(embeddings, people.target, 30, **options)
 
     truth = compare(4000, 100, n_resamples=1).difference[0, 1]
-    results = [compare(80, seed, n_resamples=39) for seed in range(20)]
+    results = [compare(80, seed, n_resamples=39) for seed in range(50)]
     held = [
         r.difference_lower[0, 1] <= truth <= r.difference_upper[0, 1] for r in results
     ]
-    assert sum(held) >= 16
+    assert sum(held) >= 40
 
 
 @pytest.mark.parametrize(

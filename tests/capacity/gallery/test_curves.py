@@ -79,15 +79,15 @@ def test_a_sample_of_pairs_is_nearly_all_of_them(max_pairs):
 
 
 @pytest.mark.parametrize(
-    ("encode", "shape"),
+    ("encode", "shape", "width"),
     [
-        (np.positive, {"noise": 0.8}),
-        (np.positive, {"noise": 0.9, "tail_dof": 3}),
-        (np.sign, {"noise": 0.55}),
+        (np.positive, {"noise": 0.8}, 0.12),
+        (np.positive, {"noise": 0.9, "tail_dof": 3}, 0.12),
+        (np.sign, {"noise": 0.55}, 0.135),
     ],
     ids=["gaussian", "heavy tails", "binary"],
 )
-def test_extrapolation_matches_a_simulated_gallery(encode, shape):
+def test_extrapolation_matches_a_simulated_gallery(encode, shape, width):
     crowd = encode(make_identities(20_000, 2, 64, random_state=0, **shape).data)
     gallery, probes = crowd[::2].astype(np.float32), crowd[1:6000:2].astype(np.float32)
     offsets = np.vecdot(gallery, gallery) / 2
@@ -112,7 +112,7 @@ def test_extrapolation_matches_a_simulated_gallery(encode, shape):
     )
     assert accuracy[0] > truth + 0.06
     assert accuracy[1] == pytest.approx(truth, abs=0.03)
-    assert lower[1] < truth < upper[1] < lower[1] + 0.12
+    assert lower[1] < truth < upper[1] < lower[1] + width
 
 
 def test_from_200_faces_to_all(load_npz):

@@ -187,7 +187,10 @@ def test_a_catch_all_identity_is_named():
 
 def test_identities_too_small_to_enrol_are_left_out():
     extra = np.random.default_rng(0).normal(size=(10, 6))
-    curve = identification_curve(np.r_[X, extra], np.r_[y, 40:50], 40, n_templates=2)
+    with pytest.warns(UserWarning, match="10 identities have fewer than n_templates=2"):
+        curve = identification_curve(
+            np.r_[X, extra], np.r_[y, 40:50], 40, n_templates=2
+        )
     assert curve.n_identities == 40
     assert_allclose(
         curve.accuracy, identification_curve(X, y, 40, n_templates=2).accuracy

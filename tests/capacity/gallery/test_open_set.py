@@ -73,19 +73,19 @@ def crowd():
 def test_predictions_match_a_gallery_20_times_the_sample(crowd, fpir, rank):
     mates, ranks, strangers = crowd
     curves = []
-    for seed in range(1, 7):
+    for seed in range(1, 21):
         X, y = (
             make_identities(200, 4, 12, noise=0.35, random_state=seed)[key]
             for key in ("data", "target")
         )
         curves.append(
-            identification_curve(X, y, 4000, fpir=fpir, rank=rank, n_resamples=19)
+            identification_curve(X, y, 4000, fpir=fpir, rank=rank, n_resamples=59)
         )
     threshold = np.quantile(strangers, fpir) if fpir else np.inf
     truth = np.mean((mates <= threshold) & (ranks <= rank))
     accuracy = np.mean([curve.accuracy for curve in curves])
     assert 1 - accuracy == pytest.approx(1 - truth, abs=0.005, rel=0.1)
-    assert sum(curve.lower <= truth <= curve.upper for curve in curves) >= 5
+    assert sum(curve.lower <= truth <= curve.upper for curve in curves) >= 15
     if fpir:
         real = np.mean([np.mean(strangers <= curve.thresholds) for curve in curves])
         assert real == pytest.approx(fpir, rel=0.25)

@@ -17,6 +17,7 @@ from sklearn_lld.datasets import make_identities
 from sklearn_lld.metrics import get_scorer
 
 PEOPLE = make_identities(160, 3, 30, n_informative=8, noise=0.4, random_state=0)
+NEW = make_identities(160, 3, 30, n_informative=8, noise=0.4, random_state=1)
 X, y = PEOPLE.data, np.char.add("person ", PEOPLE.target.astype(str))
 
 
@@ -35,11 +36,12 @@ def test_a_search_finds_the_informative_dimensions(model, name, routing):
         search = GridSearchCV(model, grid, scoring=scorer, cv=GroupKFold(2))
         search.fit(X, y, groups=y)
     assert search.best_params_ == {name: 8}
-    assert pickle.loads(pickle.dumps(search)).score(X, y) == scorer(search, X, y)
+    saved = pickle.loads(pickle.dumps(search))
+    assert saved.score(NEW.data, NEW.target) == scorer(search, NEW.data, NEW.target)
 
 
 def test_the_score_is_the_curve_of_what_is_deployed():
-    chain = make_pipeline(PCA(8), GaussianCapacityEstimator()).fit(X, y)
+    chain = make_pipeline(PCA(8), GaussianCapacityEstimator()).fit(NEW.data, NEW.target)
     scorer = get_scorer("identification_accuracy", rank=2)
     curve = identification_curve(X, y, 160, rank=2, metric=chain)
     assert scorer(chain, X, y) == pytest.approx(curve.accuracy[0])

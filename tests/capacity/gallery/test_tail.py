@@ -25,7 +25,7 @@ def test_tail_model_recovers_a_power_law():
 def test_tail_gradient_is_that_of_its_loss():
     tail, weights = uniform_tail(100), np.full(100, 0.01)
     rng = np.random.default_rng(0)
-    data = weights, weights @ tail.events, rng.normal(size=len(tail.prior))
+    data = weights, weights @ tail.events
     point = rng.normal(0.5, 0.3, 4 + len(tail.knots))
     numerical = approx_fprime(point, lambda p: tail._loss(p, *data)[0])
     assert_allclose(tail._loss(point, *data)[1], numerical, atol=1e-4)

@@ -40,7 +40,7 @@ def test_rates_are_those_of_det_curve(metric):
 
 
 def test_far_pairs_are_sampled_and_near_ones_all_counted(monkeypatch):
-    monkeypatch.setattr("sklearn_lld.capacity._gallery.verification.N_COUNTED", 2**19)
+    monkeypatch.setattr("sklearn_lld.capacity._gallery.pair_counts.N_COUNTED", 2**19)
     people = make_identities(400, [400] + [6] * 399, 8, random_state=0)
     curve = verification_curve(people.data, people.target, n_resamples=2)
     same, distances = all_pairs(people.data, people.target)

@@ -8,20 +8,20 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
-from sklearn_lld._utils.identities import (
-    check_embeddings,
-    distinct_rows,
-    identity_means,
-    refuse_packed_bits,
-)
+from sklearn_lld._identities.audit import check_identities
+from sklearn_lld._identities.copies import distinct_rows
+from sklearn_lld._identities.means import identity_means
+from sklearn_lld._identities.packed import refuse_packed_bits
+from sklearn_lld._identities.roles import read_roles
 from sklearn_lld.datasets import make_identities
 
 PEOPLE = make_identities(300, 4, 16, noise=0.5, random_state=0)
 X, Y = PEOPLE.data, PEOPLE.target
 
 
-def check(X, y):
-    check_embeddings(X, *np.unique(y, return_inverse=True))
+def check(X, y, variances=None):
+    roles = read_roles(y)
+    check_identities(X, roles, distinct_rows(X, roles.ids), variances)
 
 
 def draw(d=16, rows=4, seed=0, **shape):
@@ -141,7 +141,7 @@ def test_rows_on_another_scale_are_named_unless_their_variances_say_so():
     scales = np.where(np.arange(len(X)) % 50 == 7, 20.0, 1.0)[:, None]
     with pytest.raises(ValueError, match="rows 7, 57, "):
         check(X * scales, Y)
-    check_embeddings(X * scales, np.arange(300), Y, np.ones_like(X) * scales**2)
+    check(X * scales, Y, np.ones_like(X) * scales**2)
 
 
 def test_one_row_of_zeros_is_named():
