@@ -44,8 +44,12 @@ def peer_curves(X, time, event, X_test, days):
     X, X_test = map(pd.DataFrame, encode(X, X_test))
     table, curves = X.assign(time=time, event=event).rename(columns=str), {}
     # One-hot columns add up to a constant, so the fits need some penalty.
-    for name, model in {"cox": CoxPHFitter, "weibull": WeibullAFTFitter}.items():
-        fitted = model(penalizer=0.01).fit(table, "time", "event")
+    # At its default step size, the Cox fit diverges on two of the tables.
+    for name, model, options in [
+        ("cox", CoxPHFitter, {"step_size": 0.3}),
+        ("weibull", WeibullAFTFitter, None),
+    ]:
+        fitted = model(penalizer=0.01).fit(table, "time", "event", fit_options=options)
         curves[name] = fitted.predict_survival_function(
             X_test.rename(columns=str), times=days
         ).T.to_numpy()
