@@ -39,6 +39,7 @@ class Frame(NamedTuple):
     names: Any
     columns: Any
     n_rows: int
+    is_pandas: bool = False
 
     def column(self, position: int) -> Column:
         if sparse.issparse(self.columns):
@@ -56,7 +57,9 @@ def read_frame(X: Any) -> Frame:
             if matrix.dtype != object:  # As pandas' nullable floats give.
                 return Frame(frame.columns, matrix.T, len(frame))
         columns = [_read_series(series) for series in frame.iter_columns()]
-        return Frame(frame.columns, columns, len(frame))
+        return Frame(
+            frame.columns, columns, len(frame), frame.implementation.is_pandas()
+        )
     # NumPy would turn the numbers in a list into text, if it holds any text.
     dtype = object if isinstance(X, list | tuple) else None
     X = check_array(X, accept_sparse="csc", dtype=dtype, ensure_all_finite=False)

@@ -52,11 +52,11 @@ def weighted_splits(
 def iter_weighted_splits(
     cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray, copies: np.ndarray
 ) -> Iterator[Split]:
-    """`make_splits` for numeric X, one at a time, without rows that have no weight.
+    """`make_splits`, one at a time, without rows that have no weight.
 
     Rows with one id in `copies` stay together, unless `groups` or a splitter says
     otherwise. Folds of an integer or unset `cv` depend on what rows hold, not on their
-    order, which may be that of the labels.
+    order, which may be that of the labels; X must then be numeric.
     """
     if groups is None and (cv is None or isinstance(cv, Integral)):
         mixture = np.random.default_rng(0).random(X.shape[1])
@@ -82,6 +82,18 @@ def iter_weighted_splits(
         raise ValueError("No fold has both training and test rows with weight.")
 
 
+def count_folds(cv: Any, n_units: float) -> int:
+    """How many folds an integer or unset `cv` makes of so many groups or rows."""
+    n_folds = int(np.clip(n_units, 2, 5)) if cv is None else cv
+    check_scalar(n_folds, "cv", Integral, min_val=2)
+    if n_units < n_folds:
+        raise ValueError(
+            f"Cannot make {n_folds} folds of {n_units:.0f} groups or distinct rows "
+            f"(n_samples={n_units:.0f})."
+        )
+    return n_folds
+
+
 def _deal_groups(
     n_splits: Any, groups: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> Iterator[Split]:
@@ -98,14 +110,7 @@ def _deal_groups(
 
 def _deal(n_splits: Any, rank: np.ndarray) -> Iterator[Split]:
     """Deal out rows like cards, by their group's rank, so that the folds are alike."""
-    n_groups = rank.max() + 1
-    if n_splits is None:
-        n_splits = np.clip(n_groups, 2, 5)
-    check_scalar(n_splits, "cv", Integral, min_val=2)
-    if n_groups < n_splits:
-        raise ValueError(
-            f"Cannot make {n_splits} folds of {n_groups} groups (n_samples={len(rank)})"
-        )
+    n_splits = count_folds(n_splits, rank.max() + 1)
     fold = rank % n_splits
     return (
         (np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_splits)

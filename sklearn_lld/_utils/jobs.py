@@ -22,9 +22,10 @@ def run_jobs(
     jobs: list,
     n_jobs: int | None,
     verbose: int,
+    prefer: str | None = None,
 ) -> list:
     """Return `task(problem, job)` for each job, through joblib."""
-    parallel = _ParallelWithBar(n_jobs=n_jobs)
+    parallel = _ParallelWithBar(n_jobs=n_jobs, prefer=prefer)
     with tqdm(desc="Cross-validation", total=len(jobs), disable=not verbose) as bar:
         parallel.bar = bar
         return parallel(delayed(task)(problem, job) for job in jobs)

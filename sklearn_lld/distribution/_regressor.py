@@ -198,12 +198,13 @@ class IISLLDRegressor(BaseLinearRegressor):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         observations: Observations | None = None,
+        calibrate: bool = True,
     ) -> FittedRegressor:
         """`fit`, for a caller that may know what the rows amount to."""
         sample, labels = self._check_training_data(X, y, sample_weight), self.labels
         if not target_type_of(self.target_type, sample.y).scalar:
             labels = column_labels(y, sample.y, labels)
-        fitted = next(fit_regressors([self], sample, labels, observations=observations))
+        fitted = next(fit_regressors([self], sample, labels, calibrate, observations))
         self._adopt(fitted)
         return fitted
 

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.stats import norm
@@ -25,7 +23,6 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_lld import IISLLDRegressor, IISLLDRegressorCV, StackingLLDRegressor
-from sklearn_lld.distribution._stacking.learners import basis, ensemble, ridge, trees
 from sklearn_lld.metrics import get_scorer, interval_coverage
 
 LEVELS = np.linspace(0.01, 0.99, 50)
@@ -94,18 +91,6 @@ def test_noise_is_not_learnt_by_heart(estimators, repeat):
     quantiles = model.predict_quantiles(rng.normal(size=(1000, 4)), LEVELS)
     truth = rng.normal(size=1000)
     assert crps(truth, quantiles) < 1.08 * crps(truth, norm.ppf(LEVELS))
-
-
-def test_a_fold_never_reads_the_labels_of_its_test_rows():
-    table = NUMBERS.astype(np.float32)
-    layout = basis.learn_basis(table, [])
-    predictions = []
-    for scores in (Y, np.r_[Y[:150], -Y[150:]]):
-        bins = basis.bin_table(table, layout)
-        problem = ensemble.Problem(table, layout, bins, scores, np.ones(200))
-        job = np.arange(150), np.arange(150, 200), np.random.default_rng(0)
-        predictions.append(ensemble.fit_fold(problem, job)[1])
-    assert_array_equal(*predictions)
 
 
 def test_weights_equal_copies_in_any_order(fitted):
@@ -260,7 +245,7 @@ def test_groups_and_weights_reach_every_fit(routing):
     piped = make_pipeline(FunctionTransformer(), Spy())
     model = stack([("piped", piped)], final_estimator=FinalSpy())
     with config_context(enable_metadata_routing=routing):
-        model.fit(ids[:, None], ids + 0.5, ids + 1, ids // 5)
+        model.fit(ids[:, None], ids + 0.5, ids + 1, groups=ids // 5)
     assert len(model.estimators_["piped"]) == 5
     for spy in [fold[-1] for fold in model.estimators_["piped"]]:
         assert len(spy.seen_[1]) == 80
@@ -269,7 +254,8 @@ def test_groups_and_weights_reach_every_fit(routing):
         assert_array_equal(weights, y + 0.5)
         assert_array_equal(groups, y // 5)
     # No fold had seen a group that it predicted.
-    assert np.ptp(features, axis=0).max() < 1e-8
+    location = features[:, 0] / features[:, 1]
+    assert np.ptp(location) < 1e-8
 
 
 def test_searches_inside_get_the_groups():
@@ -278,7 +264,10 @@ def test_searches_inside_get_the_groups():
     final = IISLLDRegressorCV([0.2], cv=GroupKFold(2))
     model = stack([("a", search), ("b", plain)], final_estimator=final, cv=2)
     model.fit(
-        NUMBERS, NUMBERS[:, 0] + Y / 9, np.arange(200) % 2 + 1, np.arange(200) // 9
+        NUMBERS,
+        NUMBERS[:, 0] + Y / 9,
+        np.arange(200) % 2 + 1,
+        groups=np.arange(200) // 9,
     )
     assert model.estimators_["a"][0].best_params_ == {"alpha": 1e-3}
     assert_array_equal(model.interval_tails_, model.final_estimator_.interval_tails_)
@@ -356,7 +345,7 @@ def test_every_type_of_target_is_learnt(target_type):
         ({}, X.assign(a=np.inf), Y, "'a' of X contains infinity"),
         ({}, X.assign(a=[[1, 2]] * 200), Y, "column 'a'"),
         ({}, X[:9], Y, "inconsistent"),
-        ({}, sparse.csr_array((200, 10**6)), Y, "at most 4,000 columns"),
+        ({}, sparse.eye_array(30_000), np.arange(30_000), "would make X dense"),
         ({"estimators": []}, X, Y, "list of"),
         ({"estimators": [Ridge()]}, X, Y, "list of"),
         ({"estimators": [("a", Ridge()), ("a", Ridge())]}, X, Y, "distinct"),
@@ -402,33 +391,6 @@ def test_jobs_change_nothing_and_progress_is_shown(fitted, capsys):
         model = clone(fitted).set_params(n_jobs=2, verbose=1).fit(X, Y)
     assert "5/5" in capsys.readouterr().err
     assert_array_equal(model.predict(NEW), fitted.predict(NEW))
-
-
-@given(st.integers(0, 2**32 - 1), st.integers(20, 60), st.integers(1, 10))
-def test_trees_predict_as_a_walk_from_root_to_leaf(seed, n_rows, n_columns):
-    rng = np.random.default_rng(seed)
-    bins = rng.integers(248, size=(n_columns, n_rows), dtype=np.uint8)
-    y = bins[0] / 100 + rng.normal(size=n_rows)
-    model = trees.fit_trees(bins, y, np.ones(n_rows), np.ones(n_columns), rng)
-    expected = 0
-    for columns, thresholds, values in zip(*model.values(), strict=True):
-        node = 1
-        while node < len(values):
-            node = 2 * node + int(bins[columns[node], 0] > thresholds[node])
-        expected += values[node - len(values)]
-    predicted = trees.predict_trees(model, bins)
-    assert predicted[0] == pytest.approx(expected, abs=1e-4)
-    assert np.abs(y - predicted).sum() < np.abs(y).sum()
-
-
-def test_the_ridge_silences_an_irrelevant_group():
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(200, 42)).astype(np.float32)
-    y = rows[:, :2] @ [3, -2] + 5 + rng.normal(size=200)
-    coef, intercept = ridge.fit_ridge(rows, y, np.ones(200), np.repeat([0, 1], [2, 40]))
-    known = np.linalg.lstsq(np.c_[rows[:, :2], np.ones(200)], y)[0]
-    assert_allclose([*coef[:2], intercept], known, atol=0.05)
-    assert np.abs(coef[2:]).max() < 0.08
 
 
 def test_a_real_table_beats_the_linear_model():

@@ -1,23 +1,27 @@
 """The stacking regressor."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_consistent_length, get_tags, indexable
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_lld._labels.decisions import decide
 from sklearn_lld._labels.distributions import LabelDistributions
-from sklearn_lld._labels.observations import Sample
+from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.predictor import LabelPredictorMixin
 from sklearn_lld._labels.target_types import read_target, target_type_of
 from sklearn_lld._labels.target_types.exact import column_labels
-from sklearn_lld._utils.folds import plain_groups
+from sklearn_lld._tables.frames import read_frame
 from sklearn_lld._utils.jobs import run_jobs
+from sklearn_lld._utils.plain import from_plain, to_plain
 from sklearn_lld._utils.saving import SavedModelMixin
-from sklearn_lld._utils.unwrap import final_model, grid_and_distributions
+from sklearn_lld._utils.seeding import seeded
+from sklearn_lld._utils.unwrap import final_model
 from sklearn_lld._utils.validation import (
     atomic_fit,
     check_column_names,
@@ -25,23 +29,15 @@ from sklearn_lld._utils.validation import (
     private_rng,
 )
 from sklearn_lld.distribution._regressor import IISLLDRegressor
-from sklearn_lld.distribution._stacking import members
-from sklearn_lld.distribution._stacking.blend import learn_scale, to_scores
-from sklearn_lld.distribution._stacking.columns import read_columns
-from sklearn_lld.distribution._stacking.default import default_features, fit_default
-from sklearn_lld.distribution._stacking.folds import (
-    fingerprints,
-    make_folds,
-    without_gaps,
-)
+from sklearn_lld.distribution._stacking.fitting import Task, fit_stack
+from sklearn_lld.distribution._stacking.members import predict_members
+from sklearn_lld.distribution._stacking.pool import SMOOTHNESS, TOL
+from sklearn_lld.distribution._stacking.state import StackState
+from sklearn_lld.distribution._stacking.version2 import Version2State
 
-# The features are estimates themselves, so a closer fit of them changes nothing.
-FINAL_TOL = 1e-4
-# With so many distinct labels the grid has about a hundred, and this smoothness doubles
-# the penalty on its gentlest curve. Where predictions are sharp, tuning it is slow and
-# unsteady. A shorter scale may be irregular, and tunes quickly.
-MANY_LABELS, SMOOTHNESS = 60, 1e5
-_FROM_FINAL = ("cells_", "interval_tails_", "max_coverage_", "scalar_target_")
+# With this many distinct labels the grid has about a hundred, and tuning its smoothness
+# is slow and unsteady. A shorter scale may be irregular, and tunes quickly.
+MANY_LABELS = 60
 
 
 class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
@@ -143,6 +139,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         X: Any,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        *,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit the regressors on each fold, and then the final estimator.
@@ -168,52 +165,31 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         target = read_target(y, self.target_type)
         weights = check_weights(sample_weight, len(target))
         final = self._make_final(y, target, weights, rng)
-        if estimators:
-            (X,) = indexable(X)
-            marks = fingerprints(X)
-        else:
-            columns = read_columns(X)
-            marks = without_gaps(np.column_stack([c.values for c in columns]))
-        self._check_columns(X, reset=True)
-        check_consistent_length(marks, target)
-        sample = Sample.of(marks, target, weights)
-        points = target_type_of(self.target_type, target).points(target)
-        folds = make_folds(self.cv, sample, points, groups)
-        folds = folds if estimators else folds.merged()
-        rows, counts, splits = folds.rows, folds.counts, folds.splits
-        weighting = folds.weights if np.any(folds.weights != 1) else None
-        ids = None if groups is None else plain_groups(groups)[rows]
-
-        scale = learn_scale(points[rows], counts)
-        run = partial(run_jobs, n_jobs=self.n_jobs, verbose=self.verbose)
-        if estimators:
-            # A network in single precision takes no other labels.
-            dtype = np.float32 if np.asarray(y).dtype == np.float32 else np.float64
-            problem = members.Problem(
-                X, rows, points[rows].astype(dtype), weighting, ids
-            )
-            self.estimators_, self.feature_map_, features = members.fit_members(
-                estimators, problem, folds, scale, rng, run
-            )
-        else:
-            columns = [column.take(rows) for column in columns]
-            self.estimators_ = {}
-            self.feature_map_, features = fit_default(
-                columns, to_scores(points[rows], scale), counts, splits, rng, run
-            )
-
-        tested = np.concatenate([test for _, test in splits])
-        if not folds.is_full:
-            # Equal features would have the final model take copies for new evidence.
-            features[:, 0] += 1e-9 * (folds.hashes[tested] / 2**64)
-        metadata = (None if part is None else part[tested] for part in (weighting, ids))
-        members.fit_with(final, features, target[rows[tested]], *metadata)
+        check_column_names(self, X, reset=True)
+        kind = target_type_of(self.target_type, target)
+        # A network in single precision takes no other labels.
+        single = estimators and np.asarray(y).dtype == np.float32
+        task = Task(
+            X=X,
+            groups=groups,
+            cv=self.cv,
+            y=target,
+            points=kind.points(target).astype(np.float32 if single else np.float64),
+            weights=weights,
+            kind=kind,
+            estimators=estimators,
+            final=final,
+            is_final_given=self.final_estimator is not None,
+            rng=rng,
+            run=partial(run_jobs, n_jobs=self.n_jobs, verbose=self.verbose),
+        )
+        self.estimators_, self.feature_map_, calibration, self.n_effective_ = fit_stack(
+            task
+        )
         self.final_estimator_, model = final, final_model(final)
-        self.labels_, self.n_effective_ = model.labels_, float(counts.sum())
-        for name in _FROM_FINAL:
-            setattr(
-                self, name, getattr(model, name, getattr(LabelPredictorMixin, name))
-            )
+        self.labels_, self.cells_ = model.labels_, getattr(model, "cells_", None)
+        self.scalar_target_ = getattr(model, "scalar_target_", True)
+        self.interval_tails_, self.max_coverage_ = calibration
         return self
 
     def predict_distribution(self, X: Any) -> np.ndarray:
@@ -230,14 +206,8 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
             Rows that sum to 1, with columns in the order of `labels_`.
         """
         check_is_fitted(self)
-        if self.estimators_:
-            features = members.member_features(self.estimators_, self.feature_map_, X)
-            self._check_columns(X, reset=False)
-        else:
-            columns = read_columns(X)
-            self._check_columns(X, reset=False)
-            features = default_features(self.feature_map_, columns)
-        return grid_and_distributions(self.final_estimator_, features)[1]
+        cells = Grid.of(self.labels_).cells if self.cells_ is None else self.cells_
+        return self._summarise(X, lambda block: block._mass_on(cells))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters, with those of each named regressor if `deep`."""
@@ -265,15 +235,47 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         tags.input_tags.sparse = all(own.sparse for own in inner)
         return tags
 
-    def _decide(self, distributions: LabelDistributions) -> np.ndarray:
-        model = final_model(self.final_estimator_)
-        if isinstance(model, LabelPredictorMixin):
-            return model._decide(distributions)
-        return super()._decide(distributions)
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "feature_map_" in state:
+            state["feature_map_"] = to_plain(state["feature_map_"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if plain := vars(self).get("feature_map_"):
+            kind = Version2State if "arrays" in plain else StackState
+            self.feature_map_ = from_plain(kind, plain)
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         if version == 2 and "labels_" in state:
-            state["n_effective_"] = None
+            state.update(
+                n_effective_=None, feature_map_={"arrays": state["feature_map_"]}
+            )
+
+    def _distributions(self, X: Any) -> LabelDistributions:
+        check_is_fitted(self)
+        # What reads X first gives the clearest error for an X of the wrong kind.
+        frame = None if self.estimators_ else read_frame(X)
+        predictions = predict_members(self.estimators_, X)
+        check_column_names(self, X, reset=False)
+        run = partial(run_jobs, n_jobs=self.n_jobs, verbose=0)
+        found = self.feature_map_.predict(
+            frame, predictions, self.final_estimator_, run
+        )
+        return replace(
+            found, interval_tails=self.interval_tails_, max_coverage=self.max_coverage_
+        )
+
+    def _decide(self, distributions: LabelDistributions) -> np.ndarray:
+        model = final_model(self.final_estimator_)
+        if not isinstance(model, LabelPredictorMixin):
+            return super()._decide(distributions)
+        if not np.array_equal(
+            distributions.labels, self.labels_
+        ):  # As `balance` needs.
+            return decide(distributions, model.decision)
+        return model._decide(distributions)
 
     def _named(self) -> dict[str, Any]:
         """Empty for a bad `estimators`, which only `fit` may refuse."""
@@ -300,19 +302,16 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
             )
         return used
 
-    def _check_columns(self, X: Any, reset: bool) -> None:
-        check_column_names(self, X, reset=reset)
-
     def _make_final(
         self, y: Any, target: np.ndarray, weights: np.ndarray, rng: np.random.Generator
     ) -> Any:
         ready_made = not target_type_of(self.target_type, target).scalar
-        final = IISLLDRegressor("auto" if ready_made else "single", tol=FINAL_TOL)
+        final = IISLLDRegressor("auto" if ready_made else "single", tol=TOL)
         inferred = self.labels is None and target.ndim == 1
         if inferred and len(np.unique(target[weights > 0])) >= MANY_LABELS:
             final.set_params(smoothness=SMOOTHNESS)
         if self.final_estimator is not None:
-            final = members.seeded(self.final_estimator, rng)
+            final = seeded(self.final_estimator, rng)
         model, labels = final_model(final), self.labels
         if not hasattr(model, "predict_distribution"):
             raise TypeError(

@@ -1,4 +1,4 @@
-"""Cross-fit a user's own regressors, and make features of their output."""
+"""Cross-fit a user's own regressors."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,65 +9,70 @@ from sklearn_lld._utils.blocks import take_rows
 from sklearn_lld._utils.routing import fit_with
 from sklearn_lld._utils.seeding import seeded
 from sklearn_lld._utils.validation import check_vector
-from sklearn_lld.distribution._stacking.blend import (
-    learn_blend,
-    locate,
-    make_features,
-    to_scores,
-)
+from sklearn_lld.distribution._stacking.features import Outputs
 from sklearn_lld.distribution._stacking.folds import Folds
+from sklearn_lld.distribution._stacking.learners.basis import squash
+from sklearn_lld.distribution._stacking.scale import LabelScale
 
 
-class Problem(NamedTuple):
-    """X as it came; the others have one entry for each of `rows`, or are None."""
+class RawData(NamedTuple):
+    """X as it came; y and `groups`, which may be None, have one entry a row of X."""
 
     X: Any
-    rows: np.ndarray
     y: np.ndarray
-    weights: np.ndarray | None
     groups: np.ndarray | None
+    is_weighted: bool
 
 
 def fit_members(
     estimators: dict[str, Any],
-    problem: Problem,
+    data: RawData,
     folds: Folds,
-    scale: dict,
+    scale: LabelScale,
     rng: np.random.Generator,
     run: Callable,
-) -> tuple[dict[str, list], dict, np.ndarray]:
-    """Each name's fitted regressors, the blend, and the test rows' features."""
-    splits, k = folds.splits, len(folds.splits)
+) -> tuple[dict[str, list], Outputs]:
+    """Each name's fitted regressors, and their outputs for the test rows by fold."""
+    splits = [(folds.take(train), folds.rows[test]) for train, test in folds.splits]
+    n_tested = sum(len(test) for _, test in splits)
+    if forward := folds.look_forward:  # The folds' models only measure errors.
+        splits.append((folds, folds.rows[:1]))
     jobs = [(seeded(e, rng), *split) for e in estimators.values() for split in splits]
-    models, predicted = zip(*run(_fit_fold, problem, jobs), strict=True)
-    fitted = {name: list(models[i * k :][:k]) for i, name in enumerate(estimators)}
-    predictions = to_scores(np.concatenate(predicted).reshape(len(fitted), -1).T, scale)
-    tested = np.concatenate([test for _, test in splits])
-    scores = to_scores(problem.y[tested].astype(float), scale)
-    blend = learn_blend(predictions, scores, folds.counts[tested])
-    return fitted, {"scale": scale, "blend": blend}, _features(blend, predictions)
+    models, predicted = zip(*run(_fit_fold, data, jobs), strict=True)
+    k = len(splits)
+    fitted = {
+        name: list(models[i * k :][:k][-1 if forward else 0 :])
+        for i, name in enumerate(estimators)
+    }
+    predictions = np.concatenate(predicted).reshape(len(fitted), -1).T[:n_tested]
+    return fitted, _outputs(scale.to_scores(predictions))
 
 
-def member_features(fitted: dict[str, list], state: dict, X: Any) -> np.ndarray:
-    """The features of new rows, from the mean of the folds' models."""
-    predictions = [[_predict(model, X) for model in own] for own in fitted.values()]
-    scores = to_scores(np.array(predictions), state["scale"])
-    return _features(state["blend"], scores.mean(axis=1).T)
+def predict_members(fitted: dict[str, list], X: Any) -> np.ndarray:
+    """Shape (n_names, n_folds, n_rows)."""
+    return np.array([[_predict(model, X) for model in own] for own in fitted.values()])
 
 
-def _fit_fold(problem: Problem, job: tuple) -> tuple[Any, np.ndarray]:
-    (X, rows, *columns), (estimator, train, test) = problem, job
-    y, weights, groups = (None if c is None else c[train] for c in columns)
-    fit_with(estimator, take_rows(X, rows[train]), y, weights, groups)
-    return estimator, _predict(estimator, take_rows(X, rows[test]))
+def member_outputs(predictions: np.ndarray, scale: LabelScale) -> Outputs:
+    """From what `predict_members` gives, by the mean of the folds' models."""
+    return _outputs(scale.to_scores(predictions).mean(axis=1).T)
+
+
+def _outputs(predictions: np.ndarray) -> Outputs:
+    # Each prediction may also tell of the spread, as those of two quantiles do.
+    return Outputs(predictions, squash(predictions))
+
+
+def _fit_fold(data: RawData, job: tuple) -> tuple[Any, np.ndarray]:
+    estimator, train, test = job
+    rows, weights = train.rows, train.weights
+    if not data.is_weighted:  # Draws that were counted together are rows again.
+        rows, weights = rows.repeat(weights.round().astype(int)), None
+    groups = None if data.groups is None else data.groups[rows]
+    fit_with(estimator, take_rows(data.X, rows), data.y[rows], weights, groups)
+    return estimator, _predict(estimator, take_rows(data.X, test))
 
 
 def _predict(estimator: Any, X: Any) -> np.ndarray:
     name = f"The prediction of {type(estimator).__name__}"
     return check_vector(estimator.predict(X), name)
-
-
-def _features(blend: dict, predictions: np.ndarray) -> np.ndarray:
-    # Each prediction may also tell of the spread, as those of two quantiles do.
-    location, curves = locate(predictions, blend)
-    return make_features(location, curves, np.ones(len(location)), predictions)

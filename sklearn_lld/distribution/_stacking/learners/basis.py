@@ -1,63 +1,89 @@
-"""Describe an encoded table's columns as curves, and as bins."""
+"""Describe a table's columns as curves and flags, for linear fits."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from sklearn_lld._tables.encoding import Table
+
 # Enough ramps for a curve with two bends; the trees supply finer detail.
 N_RAMPS = 6
-# Wide tables get fewer: no more in all than rows, or than is quick to solve.
-MAX_RAMPS = 600
-# The highest bin. Trees merge bins by eights from a random start, within one byte.
-TOP_BIN = 247
+# A fit is cubic in its columns, so a table gets at most so many ramps and flags.
+MAX_RAMPS, MAX_FLAGS = 600, 400
+# Beyond this many standard deviations, a value hardly grows any more.
+LINEAR_RANGE = 3
+# Enough rows to place a knot, or the edge of a bin.
+QUANTILE_ROWS = 4000
 
 
-def learn_basis(table: np.ndarray, n_levels: list[int]) -> dict:
-    """Each number as it is, ramps between its quantiles, and a flag for each level."""
-    n_numbers = table.shape[1] - len(n_levels)
-    edges = [learn_edges(column) for column in table.T[:n_numbers]]
-    n_curved = sum(len(own) > 2 for own in edges)
-    n_ramps = min(N_RAMPS, min(MAX_RAMPS, len(table)) // max(n_curved, 1))
-    knots = [
-        learn_knots(column, n_ramps) if len(own) > 2 and n_ramps > 1 else column[:0]
-        for column, own in zip(table.T, edges, strict=False)
+@dataclass(frozen=True)
+class Basis:
+    """Numbers as they are, ramps between their quantiles, and flags of common levels.
+
+    Attributes
+    ----------
+    numbers : ndarray of shape (n_numbers,)
+        The numbers of the table that are used.
+    ramped, starts, ends : ndarray of shape (n_ramps,)
+        Each ramp's place in `numbers`, and where it rises from 0 to 1.
+    n_flags : ndarray of shape (n_categories,)
+        How many levels of each category have a flag, commonest first.
+    """
+
+    numbers: np.ndarray
+    ramped: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    n_flags: np.ndarray
+
+    @classmethod
+    def learn(cls, table: Table, numbers: np.ndarray) -> Self:
+        step = 1 + len(table.codes) // QUANTILE_ROWS
+        ordered = np.sort(squash(table.numbers[::step, numbers]), axis=0)
+        curved = np.count_nonzero(np.diff(ordered, axis=0), axis=0) > 1
+        # No more ramps in all than there are rows.
+        n_ramps = min(N_RAMPS, min(MAX_RAMPS, len(ordered)) // max(curved.sum(), 1))
+        knots = ordered[_knot_places(len(ordered), n_ramps)].T
+        rises = (np.diff(knots) > 0) & curved[:, None] & (n_ramps > 1)
+        starts, ends = knots[:, :-1][rises], knots[:, 1:][rises]
+        return cls(numbers, rises.nonzero()[0], starts, ends, count_flags(table.codes))
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The column behind each function: first the numbers, then the categories."""
+        columns = np.arange(len(self.numbers) + len(self.n_flags))
+        numbers, categories = np.split(columns, [len(self.numbers)])
+        return np.r_[numbers, self.ramped, categories.repeat(self.n_flags)]
+
+    def expand(self, table: Table) -> np.ndarray:
+        """The value of each function; float32 of shape (n_rows, n_functions)."""
+        numbers = squash(table.numbers.T[self.numbers])
+        curves = ramps(numbers[self.ramped], self.starts[:, None], self.ends[:, None])
+        return np.vstack([numbers, curves, flags(table.codes, self.n_flags).T]).T
+
+
+def count_flags(codes: np.ndarray) -> np.ndarray:
+    """How many levels of each category are among the commonest of the table."""
+    # Codes are in order of frequency in the whole table, and so nearly in these rows.
+    sizes = [np.minimum.accumulate(np.bincount(own)[1:].clip(1)) for own in codes.T]
+    ordered = np.sort(np.concatenate([[0], *sizes]))[::-1]
+    too_rare = ordered[min(MAX_FLAGS, len(ordered) - 1)]
+    return np.array([np.sum(own > too_rare) for own in sizes], np.intp)
+
+
+def flags(codes: np.ndarray, n_flags: np.ndarray) -> np.ndarray:
+    """Whether each row has each of the first levels; shape (n_rows, n_flags.sum())."""
+    each = [
+        own == np.arange(1, n + 1)[:, None]
+        for own, n in zip(codes.T, n_flags, strict=True)
     ]
-    none = np.zeros(0, np.float32)
-    ramp_columns = np.repeat(np.arange(n_numbers), [len(own[1:]) for own in knots])
-    level_columns = np.repeat(np.arange(n_numbers, table.shape[1]), n_levels)
-    return {
-        "edges": edges,
-        "n_levels": np.array(n_levels, np.intp),
-        "starts": np.concatenate([none, *(own[:-1] for own in knots)]),
-        "ends": np.concatenate([none, *(own[1:] for own in knots)]),
-        "columns": np.r_[np.arange(n_numbers), ramp_columns, level_columns],
-    }
+    return np.vstack([np.zeros((0, len(codes)), bool), *each]).T
 
 
-def expand(table: np.ndarray, basis: dict) -> np.ndarray:
-    """The basis functions of each row, of which `basis["columns"]` gives the source."""
-    n_numbers, n_levels = len(basis["edges"]), basis["n_levels"]
-    first_flag = n_numbers + len(basis["starts"])
-    # The last column takes the flags of unknown levels, and is dropped.
-    expanded = np.zeros((len(table), len(basis["columns"]) + 1), np.float32)
-    expanded[:, :n_numbers] = table[:, :n_numbers]
-    expanded[:, n_numbers:first_flag] = ramps(
-        table[:, basis["columns"][n_numbers:first_flag]], basis["starts"], basis["ends"]
-    )
-    codes = table[:, n_numbers:].astype(np.intp)
-    flags = np.where(codes, first_flag + n_levels.cumsum() - n_levels + codes - 1, -1)
-    np.put_along_axis(expanded, flags, 1, axis=1)
-    return expanded[:, :-1]
-
-
-def bin_table(table: np.ndarray, basis: dict) -> np.ndarray:
-    """Bins of the numbers, and of the levels by frequency; (n_columns, n_rows)."""
-    codes = [np.arange(n + 1) for n in basis["n_levels"]]
-    return np.array(list(map(to_bins, table.T, basis["edges"] + codes)))
-
-
-def learn_knots(values: np.ndarray, n_ramps: int) -> np.ndarray:
+def learn_knots(values: np.ndarray) -> np.ndarray:
     """Distinct quantiles, the outer ones just inside the range."""
-    places = np.linspace(0.005, 0.995, n_ramps + 1) * len(values)
-    return np.unique(np.sort(values)[places.astype(int)])
+    return np.unique(np.sort(values)[_knot_places(len(values), N_RAMPS)])
 
 
 def ramps(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -65,13 +91,13 @@ def ramps(values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarra
     return np.clip((values - starts) / (ends - starts), 0, 1)
 
 
-def learn_edges(values: np.ndarray) -> np.ndarray:
-    """The highest value of each bin, for bins of about equal counts."""
-    places = np.arange(1, TOP_BIN + 1) * len(values) // (TOP_BIN + 1)
-    return np.unique(np.sort(values)[np.r_[places, -1]])
+def squash(standard: np.ndarray) -> np.ndarray:
+    """Draw in the far ones among standardised values, keeping their order."""
+    inside = standard.clip(-LINEAR_RANGE, LINEAR_RANGE)
+    far = inside != standard
+    inside[far] += np.arcsinh(np.arcsinh(standard[far] - inside[far]))
+    return inside
 
 
-def to_bins(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Bins spread from 0 to `TOP_BIN`, so that a few of them are never merged."""
-    index = np.searchsorted(edges[:-1], values)
-    return (index * TOP_BIN // max(len(edges) - 1, 1)).astype(np.uint8)
+def _knot_places(n_rows: int, n_ramps: int) -> np.ndarray:
+    return (np.linspace(0.005, 0.995, n_ramps + 1) * n_rows).astype(int)

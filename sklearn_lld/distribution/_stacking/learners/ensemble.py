@@ -1,102 +1,125 @@
-"""The three default regressors of one fold: additive, smooth, and trees.
+"""The default regressors of one fold: linear, additive, smooth, and trees.
 
-The additive model comes first. It tells the others which columns matter, turns each
-category into a number, and gives them a prediction to improve on.
+The additive model tells the last two which columns matter, turns each category into a
+number, and gives them a prediction to improve on.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
-from sklearn_lld._utils.blocks import row_blocks
+from sklearn_lld._tables.encoding import Table
+from sklearn_lld.distribution._stacking.learners.additive import Additive
 from sklearn_lld.distribution._stacking.learners.basis import (
-    expand,
-    learn_edges,
-    to_bins,
+    Basis,
+    count_flags,
+    flags,
+    squash,
 )
-from sklearn_lld.distribution._stacking.learners.kernel import (
-    fit_kernel,
-    predict_kernel,
+from sklearn_lld.distribution._stacking.learners.kernel import Kernel
+from sklearn_lld.distribution._stacking.learners.linear import (
+    ROWS_PER_COLUMN,
+    Linear,
+    correlations,
 )
-from sklearn_lld.distribution._stacking.learners.ridge import fit_ridge
-from sklearn_lld.distribution._stacking.learners.trees import fit_trees, predict_trees
+from sklearn_lld.distribution._stacking.learners.trees import Trees
 
-# The ridge regressions have a few hundred weights, and gain little from more rows.
-MAX_RIDGE_ROWS = 40_000
+# The curves, waves and trees get one number for every few rows, within these bounds.
+ROWS_PER_NUMBER, MIN_NUMBERS, MAX_NUMBERS = 4, 50, 600
 # Waves through more columns than this are too thinly spread to find anything.
 MAX_KERNEL_COLUMNS = 32
 # The others start from this share of the additive fit, so that they can undo its noise.
 HEAD_START = 0.8
 
 
-class Problem(NamedTuple):
-    """An encoded table with its basis and bins, and standardised labels."""
+class TrainingSet(NamedTuple):
+    """Rows to learn from; the last ones are those on which the trees are judged."""
 
-    table: np.ndarray
-    basis: dict
-    bins: np.ndarray
-    scores: np.ndarray
+    table: Table
+    y: np.ndarray
     counts: np.ndarray
+    n_codes: np.ndarray  # Of each category.
+
+    def take(self, rows: slice | np.ndarray) -> Self:
+        table, y, counts, n_codes = self
+        return type(self)(table.take(rows), y[rows], counts[rows], n_codes)
 
 
-def fit_fold(
-    problem: Problem, job: tuple[np.ndarray, np.ndarray, np.random.Generator]
-) -> tuple[dict, np.ndarray]:
-    """Fit on the training rows; return the model and its predictions of the others."""
-    (table, basis, bins, scores, counts), (train, test, rng) = problem, job
-    train = rng.permutation(train)
-    some, n_numbers = train[:MAX_RIDGE_ROWS], len(basis["edges"])
-    expanded, sources = expand(table[some], basis), basis["columns"]
-    coef, intercept = fit_ridge(expanded, scores[some], counts[some], sources)
-    by_column = sparse.csr_array(
-        (coef, (sources, np.arange(len(coef)))), (table.shape[1], len(coef))
-    )
-    effects = (by_column @ expanded.T).std(axis=1) + 1e-6
-    model: dict = {"coef": coef, "intercept": intercept, "effects": effects}
+@dataclass(frozen=True)
+class Plane:
+    """A linear regression on a table's numbers, and on flags of its common levels."""
 
-    derived = _derive(model, table[train], basis)
-    model["edges"] = [learn_edges(column) for column in derived.T]
-    rest = scores[train] - HEAD_START * derived[:, -1]
-    # A column with no effect of its own may still act together with another.
-    relevance = np.r_[effects, effects[n_numbers:], effects.max()] + effects.mean() / 2
-    all_bins = _all_bins(model, bins[:, train], derived)
-    model["trees"] = fit_trees(all_bins, rest, counts[train], relevance, rng)
+    n_flags: np.ndarray
+    linear: Linear
 
-    relevance = np.r_[effects, effects.max()] + effects.mean() / 10
-    model["smooth"] = smooth = np.argsort(-relevance)[:MAX_KERNEL_COLUMNS]
-    numbers = np.c_[table[some, :n_numbers], derived[: len(some)]][:, smooth]
-    model["kernel"] = fit_kernel(
-        numbers, rest[: len(some)], counts[some], relevance[smooth], rng
-    )
-    return model, predict_fold(model, table[test], basis, bins[:, test])
+    @classmethod
+    def fit(cls, data: TrainingSet) -> Self:
+        n_flags = count_flags(data.table.codes)
+        enough = ROWS_PER_COLUMN * (data.table.numbers.shape[1] + n_flags.sum() + 10)
+        table, y, counts, _ = data.take(slice(None, None, 1 + len(data.y) // enough))
+        return cls(n_flags, Linear.fit(_with_flags(table, n_flags), y, counts))
+
+    def predict(self, table: Table) -> np.ndarray:
+        return self.linear.predict(_with_flags(table, self.n_flags))
 
 
-def predict_fold(
-    model: dict, table: np.ndarray, basis: dict, bins: np.ndarray
-) -> np.ndarray:
-    """The three regressors' predictions; shape (n_rows, 3)."""
-    derived = _derive(model, table, basis)
-    numbers = np.c_[table[:, : len(basis["edges"])], derived][:, model["smooth"]]
-    blocks = row_blocks(len(table), len(model["kernel"]["coef"]))
-    smooth = np.concatenate(
-        [predict_kernel(model["kernel"], numbers[b]) for b in blocks]
-    )
-    trees = predict_trees(model["trees"], _all_bins(model, bins, derived))
-    additive = derived[:, -1]
-    return np.c_[additive, HEAD_START * additive[:, None] + np.c_[smooth, trees]]
+@dataclass(frozen=True)
+class Ensemble:
+    """The three flexible regressors; `smooth` lists the inputs of the kernel."""
+
+    additive: Additive
+    smooth: np.ndarray
+    kernel: Kernel
+    trees: Trees
+
+    @classmethod
+    def fit(cls, data: TrainingSet, plane: Plane, rng: np.random.Generator) -> Self:
+        table, y, counts, n_codes = data
+        basis = Basis.learn(table, _shortlist(data, plane))
+        additive = Additive.fit(table, y, counts, basis, n_codes)
+        inputs = _inputs(additive, table)
+        rest = y - HEAD_START * inputs[-1 - len(n_codes)]
+        effects = additive.importances + 1e-6
+        # A column with no effect of its own may still act together with another.
+        relevance = np.r_[effects, effects.max(), effects[len(basis.numbers) :]]
+        trees = Trees.fit(inputs, rest, counts, relevance + effects.mean() / 2, rng)
+        relevance = relevance[: len(effects) + 1] + effects.mean() / 10
+        smooth = np.argsort(-relevance)[:MAX_KERNEL_COLUMNS]
+        kernel = Kernel.fit(inputs[smooth].T, rest, counts, relevance[smooth], rng)
+        return cls(additive, smooth, kernel, trees)
+
+    def predict(self, table: Table) -> np.ndarray:
+        """The additive, the smooth and the trees' predictions; shape (n_rows, 3)."""
+        inputs = _inputs(self.additive, table)
+        additive = inputs[-1 - table.codes.shape[1]].astype(float)
+        rests = self.kernel.predict(inputs[self.smooth].T), self.trees.predict(inputs)
+        return np.column_stack([additive, *(HEAD_START * additive + rests)])
 
 
-def _derive(model: dict, table: np.ndarray, basis: dict) -> np.ndarray:
-    """The effect of each row's level in each category, and the additive prediction."""
-    coef, n_levels = model["coef"], basis["n_levels"]
-    blocks = row_blocks(len(table), len(coef))
-    total = np.concatenate([expand(table[rows], basis) @ coef for rows in blocks])
-    codes = table[:, len(basis["edges"]) :].astype(np.intp)
-    index = len(coef) - n_levels[::-1].cumsum()[::-1] + codes - 1
-    effects = np.where(codes, coef[index], 0)
-    return np.c_[effects, total + model["intercept"]].astype(np.float32)
+def _with_flags(table: Table, n_flags: np.ndarray) -> np.ndarray:
+    if not n_flags.any():  # A wide table is not worth copying.
+        return table.numbers
+    return np.hstack([table.numbers, flags(table.codes, n_flags)])
 
 
-def _all_bins(model: dict, bins: np.ndarray, derived: np.ndarray) -> np.ndarray:
-    return np.vstack([bins, *map(to_bins, derived.T, model["edges"])])
+def _inputs(additive: Additive, table: Table) -> np.ndarray:
+    """As rows: the numbers, the levels' effects, the additive fit, and the codes."""
+    numbers = squash(table.numbers.T[additive.basis.numbers])
+    parts = numbers, additive.predict(table), table.codes.T
+    return np.vstack(parts, dtype=np.float32)
+
+
+def _shortlist(data: TrainingSet, plane: Plane) -> np.ndarray:
+    """The numbers that matter most: beside the others, alone, or by their size."""
+    (numbers, _), y, counts, _ = data
+    size = np.clip(len(y) // ROWS_PER_NUMBER, MIN_NUMBERS, MAX_NUMBERS)
+    if numbers.shape[1] <= size:
+        return np.arange(numbers.shape[1])
+    merits = [
+        np.abs(plane.linear.coef[: numbers.shape[1]]),
+        correlations(numbers, y, counts),
+        correlations(np.abs(numbers), y, counts),
+    ]
+    ranks = np.argsort(-np.array(merits), axis=1).argsort(axis=1).min(axis=0)
+    return np.sort(np.argsort(ranks)[:size])

@@ -1,0 +1,70 @@
+"""Mix distributions whose cells lie differently, and weigh them by their CRPS."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_lld._labels.distributions import LabelDistributions
+from sklearn_lld.distribution._stacking.blend import least_mixture
+
+# The weights are drawn to equal ones as strongly as this many rows would draw them.
+POOL_PRIOR = 5
+
+
+def mass_in(frame: LabelDistributions, part: LabelDistributions) -> np.ndarray:
+    """The mass of each row of `part` in the cells of the same row of `frame`."""
+    if part.shift is frame.shift and part.scale is frame.scale:
+        return replace(part, shift=None, scale=None, floor=None)._mass_on(frame.cells)
+    if frame.shift is None or frame.scale is None:
+        return part._mass_on(frame.cells)
+    shift = (0 if part.shift is None else part.shift) - frame.shift
+    scale = 1 if part.scale is None else part.scale
+    seen = replace(
+        part, shift=shift / frame.scale, scale=scale / frame.scale, floor=None
+    )
+    return seen._mass_on(frame.cells)
+
+
+def mix(
+    frame: LabelDistributions, parts: list[LabelDistributions], weights: np.ndarray
+) -> LabelDistributions:
+    """The weighted mean of `parts`, in the cells of `frame`."""
+    mass = sum(
+        w * mass_in(frame, part) for part, w in zip(parts, weights, strict=True) if w
+    )
+    return replace(frame, mass=mass)
+
+
+def best_weights(
+    frame: LabelDistributions,
+    parts: list[LabelDistributions],
+    y: np.ndarray,
+    counts: np.ndarray,
+) -> np.ndarray:
+    """The weights of the mixture whose CRPS, at the cells' borders, is lowest."""
+    borders = (frame.cells[:-1, 1] + frame.cells[1:, 0]) / 2
+    reached = frame._to_grid(y[:, None]) <= borders
+    lengths = np.diff(frame.labels) * counts[:, None]
+    lengths *= 1 if frame.scale is None else frame.scale[:, None]
+    errors = np.array(
+        [mass_in(frame, part)[:, :-1].cumsum(1) - reached for part in parts]
+    )
+    errors = (errors * np.sqrt(lengths)).reshape(len(parts), -1)
+    return least_mixture(errors @ errors.T, POOL_PRIOR / counts.sum())
+
+
+def mix_rows(
+    parts: LabelDistributions, rows: np.ndarray, shares: np.ndarray
+) -> LabelDistributions:
+    """For each value in `rows`, which rise from 0, the mean of those of `parts`."""
+    if len(rows) == rows[-1] + 1:
+        return parts
+    mean = sparse.csr_array((shares, (rows, np.arange(len(rows)))))
+    if parts.shift is None or parts.scale is None:
+        return replace(parts, mass=mean @ parts.mass)
+    # Wide enough for all of a row's parts.
+    shift = mean @ parts.shift
+    scale = mean @ (parts.scale + np.abs(parts.shift - shift[rows]))
+    frame = replace(parts, shift=shift[rows], scale=scale[rows])
+    return replace(parts, mass=mean @ mass_in(frame, parts), shift=shift, scale=scale)

@@ -1,0 +1,75 @@
+"""What a fitted stack holds beside its estimators, and how it predicts with that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sklearn_lld._labels.distributions import LabelDistributions
+from sklearn_lld._tables.encoding import Encoder
+from sklearn_lld._tables.frames import Frame
+from sklearn_lld._tables.schema import Schema
+from sklearn_lld.distribution._stacking.drift import LabelRange
+from sklearn_lld.distribution._stacking.features import FeatureMap
+from sklearn_lld.distribution._stacking.members import member_outputs
+from sklearn_lld.distribution._stacking.mixtures import mix_rows
+from sklearn_lld.distribution._stacking.pool import Pool
+from sklearn_lld.distribution._stacking.recurring import Recurring
+from sklearn_lld.distribution._stacking.table import TableRegressors
+
+
+@dataclass(frozen=True)
+class TableState:
+    """From a raw table to the default regressors' outputs."""
+
+    schema: Schema
+    encoder: Encoder
+    regressors: TableRegressors
+    recurring: Recurring
+
+
+@dataclass(frozen=True)
+class StackState:
+    """The `feature_map_` of a stack.
+
+    Attributes
+    ----------
+    table : TableState or None
+        None if the user gave the regressors.
+    features : FeatureMap
+    pool : Pool or None
+        None if the final estimator alone makes the distributions.
+    label_range : LabelRange or None
+        None if predictions are free to leave it.
+    """
+
+    table: TableState | None
+    features: FeatureMap
+    pool: Pool | None
+    label_range: LabelRange | None
+
+    def predict(
+        self, frame: Frame | None, of_members: np.ndarray, final: Any, run: Callable
+    ) -> LabelDistributions:
+        """The distributions of a table's rows, or else from `predict_members`."""
+        scale, table = self.features.scale, None
+        if self.table and frame:
+            values = self.table.schema.convert(frame)
+            table, rows, shares = self.table.encoder.encode_new(values)
+            outputs = self.table.regressors.predict(table, scale, run)
+        else:
+            outputs = member_outputs(of_members, scale)
+            rows, shares = (
+                np.arange(len(outputs.columns)),
+                np.ones(len(outputs.columns)),
+            )
+        features = self.features.apply(outputs)
+        if self.label_range:
+            self.label_range.check(np.bincount(rows, shares * features.shift))
+        predicted = LabelDistributions.from_estimator(final, features.of_label)
+        if self.pool:
+            predicted = self.pool.predict(features, predicted, table)
+        if self.table and table:
+            predicted = self.table.recurring.add_to(predicted, table)
+        return mix_rows(predicted, rows, shares)
