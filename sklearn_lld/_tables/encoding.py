@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sklearn_lld._tables.levels import UNSEEN, fold_case, match_levels
+from sklearn_lld._tables.numbers import read_amount
 from sklearn_lld._tables.schema import Texts, Values
 from sklearn_lld._tables.words import flag_words, learn_words
 from sklearn_lld._utils.blocks import hash_rows, row_blocks
@@ -106,6 +107,8 @@ class Encoder:
     draws : ndarray of shape (N_DRAWS, n_measures)
         The values that stand in for a missing measure.
     categories : list of Category
+    id_ranges : dict of int to ndarray of shape (2,)
+        For each measure that names the groups, its range. Beyond that it is unknown.
     """
 
     is_time: np.ndarray
@@ -114,9 +117,17 @@ class Encoder:
     spreads: np.ndarray
     draws: np.ndarray
     categories: list[Category]
+    id_ranges: dict[int, np.ndarray]
 
     @classmethod
-    def learn(cls, values: Values, is_time: np.ndarray, folds: np.ndarray) -> Self:
+    def learn(
+        cls,
+        values: Values,
+        is_time: np.ndarray,
+        folds: np.ndarray,
+        groups: np.ndarray | None = None,
+    ) -> Self:
+        """`folds` says which fold tests each row, and `groups` whose it is."""
         measures = values.measures
         parts = [measures[:, block] for block in row_blocks(*measures.T.shape)]
         summaries = np.hstack(
@@ -127,7 +138,10 @@ class Encoder:
         draws = np.random.default_rng(0).permuted(draws, axis=0)
         categories = [Category.learn(texts, folds) for texts in values.texts]
         has_gaps = np.isnan(measures).any(axis=0)
-        return cls(is_time, has_gaps, summaries[0], summaries[1], draws, categories)
+        id_ranges = {} if groups is None else _id_ranges(measures, groups)
+        return cls(
+            is_time, has_gaps, summaries[0], summaries[1], draws, categories, id_ranges
+        )
 
     @property
     def n_codes(self) -> np.ndarray:
@@ -151,6 +165,8 @@ class Encoder:
         pairs = list(zip(self.categories, values.texts, strict=True))
         drawn = [own.codes(texts)[1] for own, texts in pairs]
         gaps = np.isnan(measures)
+        for j, (low, high) in self.id_ranges.items():
+            gaps[:, j] |= (measures[:, j] < low) | (measures[:, j] > high)
         unknown = (gaps & ~np.isnan(self.draws).all(axis=0)).any(axis=1)
         for draws, texts in zip(drawn, values.texts, strict=True):
             unknown |= (np.ptp(draws, axis=1) > 0)[texts.rows]
@@ -203,6 +219,15 @@ class Encoder:
                 np.isnan(block[:, self.has_gaps]), words[rows]
             ]
         return numbers
+
+
+def _id_ranges(measures: np.ndarray, groups: np.ndarray) -> dict[int, np.ndarray]:
+    names, first, index = np.unique(groups, return_index=True, return_inverse=True)
+    amounts = [read_amount(name) for name in names.tolist()]
+    ids = np.array([amount.value if amount else np.nan for amount in amounts])
+    candidates = np.flatnonzero((measures[first] == ids[:, None]).all(axis=0)).tolist()
+    ends = np.array([ids.min(), ids.max()])
+    return {j: ends for j in candidates if np.array_equal(measures[:, j], ids[index])}
 
 
 def _phases(measures: np.ndarray, is_time: np.ndarray) -> np.ndarray:

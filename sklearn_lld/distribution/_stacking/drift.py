@@ -1,7 +1,7 @@
 """Notice when new rows run off the training labels, as later rows of a series do."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,27 +15,46 @@ FALSE_ALARMS = 1e-4
 
 @dataclass(frozen=True)
 class LabelRange:
-    """The ends of the labels, and the share of held-out predictions beyond them."""
+    """Tells rows that a straight fit sends past all labels, and the stack to their edge.
 
-    low: float
-    high: float
-    share_beyond: float
+    Attributes
+    ----------
+    ends : ndarray of shape (2,)
+        The least and the greatest label, in scores.
+    edges : ndarray of shape (2,)
+        Where the outer twentieths of the held-out predictions begin.
+    usual_share : float
+        The share of such rows among those held out.
+    """
+
+    ends: np.ndarray
+    edges: np.ndarray
+    usual_share: float
 
     @classmethod
-    def learn(cls, y: np.ndarray, held_out: np.ndarray) -> Self:
+    def learn(
+        cls, scores: np.ndarray, straight: np.ndarray, blended: np.ndarray
+    ) -> Self:
+        """From all labels, and two held-out predictions of some."""
+        ends = np.array([scores.min(), scores.max()])
         # An end that many rows share is a limit, which no later label will pass.
-        low = y.min() if np.sum(y == y.min()) < EVIDENT else -np.inf
-        high = y.max() if np.sum(y == y.max()) < EVIDENT else np.inf
-        n_beyond = np.sum((held_out < low) | (held_out > high))
+        is_limit = np.sum(scores[:, None] == ends, axis=0) >= EVIDENT
+        ends = np.where(is_limit, [-np.inf, np.inf], ends)
+        learnt = cls(ends, np.quantile(blended, [0.05, 0.95]), 0)
         # As if each end had been passed once more.
-        return cls(low, high, (n_beyond + 2) / (len(held_out) + 2))
+        share = (learnt._beyond(straight, blended).sum() + 2) / (len(blended) + 2)
+        return replace(learnt, usual_share=share)
 
-    def check(self, predicted: np.ndarray) -> None:
-        n_beyond = np.sum((predicted < self.low) | (predicted > self.high))
-        if bdtrc(n_beyond - 1, len(predicted), self.share_beyond) < FALSE_ALARMS:
+    def check(self, straight: np.ndarray, blended: np.ndarray) -> None:
+        n_beyond, n_rows = self._beyond(straight, blended).sum(), len(blended)
+        if bdtrc(n_beyond - 1, n_rows, self.usual_share) < FALSE_ALARMS:
             warnings.warn(
-                f"The predictions for {n_beyond:,} of {len(predicted):,} rows run "
+                f"The predictions for {n_beyond:,} of {n_rows:,} rows run "
                 "beyond all training labels, where their intervals cannot be trusted. "
                 "If the rows are in time order, fit with cv=TimeSeriesSplit().",
                 stacklevel=2,
             )
+
+    def _beyond(self, straight: np.ndarray, blended: np.ndarray) -> np.ndarray:
+        below = (straight < self.ends[0]) & (blended < self.edges[0])
+        return below | (straight > self.ends[1]) & (blended > self.edges[1])

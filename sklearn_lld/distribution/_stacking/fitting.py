@@ -104,7 +104,7 @@ class CrossFit(NamedTuple):
 def fit_stack(task: Task) -> FittedStack:
     fit = _fit_members(task) if task.estimators else _fit_table(task)
     folds, judged, forward = fit.folds, fit.judged, fit.folds.look_forward
-    rows = folds.rows[judged.index]
+    rows = folds.rows[judged.places]
     y = task.points[rows].astype(float)
     feature_map, features = FeatureMap.learn(
         fit.outputs, y, judged, fit.scale, fit.sources, fit.passed, forward
@@ -121,14 +121,17 @@ def fit_stack(task: Task) -> FittedStack:
     # Rows that count for less in the fit still show where the labels end.
     limit = 1 - (1 - limit) * (judged.counts.sum() + 1) / (fit.judged.counts.sum() + 1)
     calibration = Calibration(tails, limit)
-    if follows_trend := task.is_exact and forward and _may_outgrow(model, task, folds):
+    if task.is_exact and forward and _may_outgrow(model, task, folds):
         pool, calibration = Pool.of_residual(features, y, judged, limit)
     elif task.is_exact and held_out is not None:
         held_out = replace(held_out, max_coverage=limit)
         pool, calibration = Pool.learn(features, y, judged, held_out, fit.rival)
     label_range = None
-    if task.is_exact and not follows_trend:
-        label_range = LabelRange.learn(task.points[folds.rows], features.shift)
+    if task.is_exact and not forward:
+        # The first of the default regressors is the plane.
+        scores = fit.scale.to_scores(task.points[folds.rows])
+        straight = fit.outputs.predictions[:, 0]
+        label_range = LabelRange.learn(scores, straight, features.shift)
     state = StackState(fit.table, feature_map, pool, label_range)
     return FittedStack(fit.members, state, calibration, float(folds.counts.sum()))
 
@@ -166,9 +169,11 @@ def _fit_table(task: Task) -> CrossFit:
         marks = np.column_stack([marks, *codes])
     folds = _split(task, marks, len(values.texts)).merged()
     values = values.take(folds.rows)
-    encoder = Encoder.learn(
-        values, schema.is_time, np.argmax(folds.roles == TEST, axis=1)
-    )
+    # In time order, the groups may well be years, which go on.
+    unordered = task.groups is not None and not folds.look_forward
+    groups = plain_groups(task.groups)[folds.rows] if unordered else None
+    tested_in = np.argmax(folds.roles == TEST, axis=1)
+    encoder = Encoder.learn(values, schema.is_time, tested_in, groups)
     table, y = encoder.encode(values), task.points[folds.rows].astype(float)
     del marks, values  # Each may be as large as X.
 
@@ -186,7 +191,7 @@ def _fit_table(task: Task) -> CrossFit:
     regressors, outputs = TableRegressors.cross_fit(
         training, folds, judged, task.rng, task.run
     )
-    scores = scale.to_scores(y[judged.index])
+    scores = scale.to_scores(y[judged.places])
     passed = regressors.choose_passed(
         outputs, scores, judged.counts, table.numbers.shape[1]
     )
@@ -236,10 +241,10 @@ def _fit_final(
     task: Task, features: Features, folds: Folds, judged: Judged
 ) -> LabelDistributions | None:
     """Fit the final estimator; return its held-out predictions if it is pooled."""
-    rows = folds.rows[judged.index]
+    rows = folds.rows[judged.places]
     X, y = features.of_label, task.y[rows]
     if type(task.final) is not IISLLDRegressor:
-        weights = folds.weights[judged.index]
+        weights = folds.weights[judged.places]
         groups = None if task.groups is None else plain_groups(task.groups)[rows]
         fit_with(task.final, X, y, weights if np.any(weights != 1) else None, groups)
         return None

@@ -55,7 +55,7 @@ class Folds(NamedTuple):
         trains_on = (self.roles.T == TRAIN) @ (self.roles == TEST)
         return not (trains_on & trains_on.T).any()
 
-    def take(self, index: np.ndarray) -> Self:
+    def take(self, index: Any) -> Self:
         return type(self)(*(part[index] for part in self))
 
     def without(self, unwanted: np.ndarray, still_tested: bool) -> Self:

@@ -17,14 +17,14 @@ class Judged(NamedTuple):
 
     Attributes
     ----------
-    index : ndarray
+    places : ndarray
         The place among the rows of `Folds`.
     fold : ndarray
     counts, shares : ndarray
         As in `Folds`.
     """
 
-    index: np.ndarray
+    places: np.ndarray
     fold: np.ndarray
     counts: np.ndarray
     shares: np.ndarray
@@ -42,14 +42,14 @@ class Judged(NamedTuple):
 
     @property
     def observations(self) -> Observations:
-        ids = np.arange(len(self.index))
+        ids = np.arange(len(self.places))
         return Observations(self.counts, self.shares, ids, self.counts)
 
     @property
     def weighing_rows(self) -> np.ndarray:
         """Enough of the rows to weigh a few models by, and to calibrate intervals."""
         return np.linspace(
-            0, len(self.index) - 1, min(len(self.index), WEIGHING_ROWS)
+            0, len(self.places) - 1, min(len(self.places), WEIGHING_ROWS)
         ).astype(int)
 
     def take(self, rows: slice | np.ndarray) -> Self:
@@ -63,9 +63,9 @@ class Judged(NamedTuple):
 
     def thinned(self, labels: np.ndarray, n_rows: int = ENOUGH_ROWS) -> Self:
         """At most `n_rows`, evenly spaced by `labels`, which has all folds' rows."""
-        if len(self.index) <= n_rows:
+        if len(self.places) <= n_rows:
             return self
-        order = np.argsort(labels[self.index], kind="stable")
+        order = np.argsort(labels[self.places], kind="stable")
         below = self.counts[order].cumsum()
         steps = np.searchsorted(below, np.linspace(0, below[-1], n_rows))
         rows, hits = np.unique(order[steps], return_counts=True)

@@ -30,9 +30,10 @@ def mix(
     frame: LabelDistributions, parts: list[LabelDistributions], weights: np.ndarray
 ) -> LabelDistributions:
     """The weighted mean of `parts`, in the cells of `frame`."""
-    mass = sum(
-        w * mass_in(frame, part) for part, w in zip(parts, weights, strict=True) if w
-    )
+    masses = [
+        w * mass_in(frame, own) for own, w in zip(parts, weights, strict=True) if w
+    ]
+    mass = sum(masses[1:], masses[0])
     return replace(frame, mass=mass)
 
 

@@ -144,7 +144,7 @@ def _race(
 ) -> LabelDistributions | None:
     """The rival's held-out distributions in the pool's cells; None if it loses."""
     masses, excess = [], np.zeros(0)
-    for part in trainer.held_out(judged.index, judged.fold):
+    for part in trainer.held_out(judged.places, judged.fold):
         rows = slice(len(excess), len(excess) + len(part))
         excess = np.r_[excess, part._crps(y[rows]) - losses[rows]]
         counts = judged.counts[: len(excess)]

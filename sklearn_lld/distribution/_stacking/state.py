@@ -66,7 +66,8 @@ class StackState:
             )
         features = self.features.apply(outputs)
         if self.label_range:
-            self.label_range.check(np.bincount(rows, shares * features.shift))
+            both = outputs.predictions[:, 0], features.shift
+            self.label_range.check(*(np.bincount(rows, shares * own) for own in both))
         predicted = LabelDistributions.from_estimator(final, features.of_label)
         if self.pool:
             predicted = self.pool.predict(features, predicted, table)

@@ -97,20 +97,20 @@ class TableRegressors:
     ) -> tuple[Self, Outputs]:
         """The regressors, and what they give for the rows that they did not see."""
         splits = [
-            (train, judged.index[judged.fold == fold])
+            (train, judged.places[judged.fold == fold])
             for fold, (train, _) in enumerate(folds.splits)
         ]
         if training.forward:  # The folds' models are stale, and only measure errors.
-            splits.append((np.arange(len(folds.rows)), judged.index[:1]))
+            splits.append((np.arange(len(folds.rows)), judged.places[:1]))
         jobs = list(zip(splits, rng.spawn(len(splits)), strict=True))
         # NumPy releases the interpreter's lock, and threads start at once.
         models, predicted = zip(
             *run(_fit_fold, training, jobs, prefer="threads"), strict=True
         )
         models = models[-1:] if training.forward else models
-        table = training.data.table.take(judged.index)
+        table = training.data.table.take(judged.places)
         basis = Basis.learn(table, _main_numbers(models, table.numbers.shape[1]))
-        predictions = np.concatenate(predicted)[: len(judged.index)]
+        predictions = np.concatenate(predicted)[: len(judged.places)]
         return cls(list(models), basis), Outputs(predictions, basis.expand(table))
 
     def predict(self, table: Table, scale: LabelScale, run: Callable) -> Outputs:

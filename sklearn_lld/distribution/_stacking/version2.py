@@ -7,7 +7,7 @@ they gave. Nothing here is used to fit.
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,7 @@ def _seconds(column: Column, name: Any, by_own_clock: bool) -> np.ndarray:
         return Reading("time", zone=zone).measures(column, name)
     cells = as_cells(column)
     times = [read_time(c) if isinstance(c, date) else c for c in cells.values]
-    times = [t.replace(tzinfo=None) if isinstance(t, date) else t for t in times]
+    times = [t.replace(tzinfo=None) if isinstance(t, datetime) else t for t in times]
     return Reading("time").measures(cells._replace(values=times), name)
 
 

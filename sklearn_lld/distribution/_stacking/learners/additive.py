@@ -1,7 +1,7 @@
 """One curve for each number, and one effect for each level of a category."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Additive:
         X, sources = basis.expand(table.take(some)), basis.sources
         n_curves = len(sources) - basis.n_flags.sum()
 
-        def fit_flagged(unflagged: list[np.ndarray]) -> Self:
+        def fit_flagged(unflagged: list[np.ndarray]) -> Any:
             rest = y - _level_effects(unflagged, table.codes).sum(axis=0)
             coef, intercept = fit_ridge(X, rest[some], counts[some], sources)
             flagged = np.split(coef[n_curves:], basis.n_flags.cumsum())

@@ -41,13 +41,19 @@ class Basis:
     def learn(cls, table: Table, numbers: np.ndarray) -> Self:
         step = 1 + len(table.codes) // QUANTILE_ROWS
         ordered = np.sort(squash(table.numbers[::step, numbers]), axis=0)
-        curved = np.count_nonzero(np.diff(ordered, axis=0), axis=0) > 1
+        steps = np.diff(ordered, axis=0, prepend=np.float32(-np.inf)) > 0
+        n_values = steps.sum(axis=0)
         # No more ramps in all than there are rows.
-        n_ramps = min(N_RAMPS, min(MAX_RAMPS, len(ordered)) // max(curved.sum(), 1))
-        knots = ordered[_knot_places(len(ordered), n_ramps)].T
-        rises = (np.diff(knots) > 0) & curved[:, None] & (n_ramps > 1)
-        starts, ends = knots[:, :-1][rises], knots[:, 1:][rises]
-        return cls(numbers, rises.nonzero()[0], starts, ends, count_flags(table.codes))
+        allowed = min(MAX_RAMPS, len(ordered)) // max(np.sum(n_values > 2), 1)
+        places = _knot_places(len(ordered), min(N_RAMPS, allowed))
+        # A few values, such as months or codes, each get a knot.
+        is_knot = steps & (n_values <= min(2 * N_RAMPS, allowed + 1))
+        is_knot[places] = True
+        columns, rows = np.nonzero(is_knot.T & (n_values > 2)[:, None] & (allowed > 1))
+        knots = ordered[rows, columns]
+        rises = (np.diff(knots) > 0) & (np.diff(columns) == 0)
+        starts, ends = knots[:-1][rises], knots[1:][rises]
+        return cls(numbers, columns[1:][rises], starts, ends, count_flags(table.codes))
 
     @property
     def sources(self) -> np.ndarray:

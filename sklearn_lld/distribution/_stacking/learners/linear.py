@@ -104,7 +104,7 @@ def _fit_wide(
     white = target @ whiten
     scores = np.concatenate(
         [
-            (white @ block) ** 2 / (np.vecdot(block, block, axis=0) + 1e-300)
+            (white @ block) ** 2 / (np.vecdot(block.T, block.T) + 1e-300)
             for block in (whiten.T @ centred(columns) for columns in blocks)
         ]
     )

@@ -72,7 +72,8 @@ class Trees:
         depth = int(np.clip(np.log2(len(y) / LEAF_ROWS), MIN_DEPTH, MAX_DEPTH))
         max_trees = np.clip(len(y) // ROWS_PER_TREE, FEW_TREES, MANY_TREES)
         haste = FEW_TREES / max_trees
-        trial, errors, trees = y.astype(float), y.astype(float), []
+        trial, errors = y.astype(float), y.astype(float)
+        trees: list[tuple[np.ndarray, ...]] = []
         grown_counts = np.where(np.arange(len(y)) < n_grown, counts, 0)
 
         won, tries = np.full(len(X), 1e-9), np.ones(len(X))
