@@ -31,7 +31,7 @@ def case(request):
 )
 def test_intervals_still_cover(case, unknown):
     model, X, y = case
-    assert 0.85 < interval_coverage(y, model.predict_interval(X.assign(**unknown)))
+    assert interval_coverage(y, model.predict_interval(X.assign(**unknown))) > 0.85
 
 
 def test_an_unseen_level_gives_the_mean_over_the_known_ones(case):

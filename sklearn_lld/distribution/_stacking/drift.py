@@ -15,7 +15,7 @@ FALSE_ALARMS = 1e-4
 
 @dataclass(frozen=True)
 class LabelRange:
-    """Tells rows that a straight fit sends past all labels, and the stack to their edge.
+    """Finds rows that a plane sends past all labels, and the blend to their edge.
 
     Attributes
     ----------

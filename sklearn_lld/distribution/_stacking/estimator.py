@@ -31,7 +31,7 @@ from sklearn_lld._utils.validation import (
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 from sklearn_lld.distribution._stacking.fitting import Task, fit_stack
 from sklearn_lld.distribution._stacking.members import predict_members
-from sklearn_lld.distribution._stacking.pool import SMOOTHNESS, TOL
+from sklearn_lld.distribution._stacking.pool.pool import SMOOTHNESS, TOL
 from sklearn_lld.distribution._stacking.state import StackState
 from sklearn_lld.distribution._stacking.version2 import Version2State
 

@@ -31,9 +31,9 @@ from sklearn_lld.distribution._stacking.folds import (
 from sklearn_lld.distribution._stacking.judged import ENOUGH_ROWS, Judged
 from sklearn_lld.distribution._stacking.learners.ensemble import TrainingSet
 from sklearn_lld.distribution._stacking.members import RawData, fit_members
-from sklearn_lld.distribution._stacking.pool import Pool
+from sklearn_lld.distribution._stacking.pool.pool import Pool
+from sklearn_lld.distribution._stacking.pool.race import Contest
 from sklearn_lld.distribution._stacking.recurring import Recurring
-from sklearn_lld.distribution._stacking.rival import RivalTrainer
 from sklearn_lld.distribution._stacking.scale import LabelScale
 from sklearn_lld.distribution._stacking.state import StackState, TableState
 from sklearn_lld.distribution._stacking.table import TableRegressors, Training
@@ -98,7 +98,7 @@ class CrossFit(NamedTuple):
     passed: np.ndarray
     members: dict[str, list]
     table: TableState | None = None
-    rival: RivalTrainer | None = None
+    contest: Contest | None = None
 
 
 def fit_stack(task: Task) -> FittedStack:
@@ -125,7 +125,7 @@ def fit_stack(task: Task) -> FittedStack:
         pool, calibration = Pool.of_residual(features, y, judged, limit)
     elif task.is_exact and held_out is not None:
         held_out = replace(held_out, max_coverage=limit)
-        pool, calibration = Pool.learn(features, y, judged, held_out, fit.rival)
+        pool, calibration = Pool.learn(features, y, judged, held_out, fit.contest)
     label_range = None
     if task.is_exact and not forward:
         # The first of the default regressors is the plane.
@@ -198,11 +198,12 @@ def _fit_table(task: Task) -> CrossFit:
 
     recurring = Recurring.learn(table, y, folds.counts, folds.excess * task.is_exact)
     state = TableState(schema, encoder, regressors, recurring)
-    rival = RivalTrainer.of(
-        table, y, folds, encoder.spreads, getattr(task.final, "labels", None)
+    labels = getattr(task.final, "labels", None)
+    contest = Contest(
+        training, folds, encoder.spreads, labels, regressors.basis.numbers, task.rng
     )
     sources = regressors.basis.sources
-    return CrossFit(folds, judged, scale, outputs, sources, passed, {}, state, rival)
+    return CrossFit(folds, judged, scale, outputs, sources, passed, {}, state, contest)
 
 
 def _split(task: Task, marks: Any, n_categories: int) -> Folds:

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._tables.encoding import Table
 from sklearn_lld._utils.blocks import hash_rows
-from sklearn_lld.distribution._stacking.mixtures import mass_in
+from sklearn_lld.distribution._stacking.pool.mixtures import mass_in
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from sklearn_lld._tables.schema import Schema
 from sklearn_lld.distribution._stacking.drift import LabelRange
 from sklearn_lld.distribution._stacking.features import FeatureMap
 from sklearn_lld.distribution._stacking.members import member_outputs
-from sklearn_lld.distribution._stacking.mixtures import mix_rows
-from sklearn_lld.distribution._stacking.pool import Pool
+from sklearn_lld.distribution._stacking.pool.mixtures import mix_rows
+from sklearn_lld.distribution._stacking.pool.pool import Pool
 from sklearn_lld.distribution._stacking.recurring import Recurring
 from sklearn_lld.distribution._stacking.table import TableRegressors
 

@@ -1,1 +1,1 @@
-"""The default regressors. A fitted one is a dict of arrays."""
+"""The default regressors."""

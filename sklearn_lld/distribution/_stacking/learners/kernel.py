@@ -14,9 +14,9 @@ from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.distribution._stacking.learners.ridge import fit_ridge
 
 # Rough fits find the metric, and a finer one is then made in it.
-N_CENTRES = (96, 96, 128, 320)
+N_CENTRES = (64, 96, 256)
 # With more rows than this for each centre, a fit hardly changes.
-ROWS_PER_CENTRE = 30
+ROWS_PER_CENTRE = 20
 # Enough rows to give the mean gradient to within a few percent.
 GRADIENT_ROWS = 500
 # The rows' typical distance from their mean, in lengths of the kernel.

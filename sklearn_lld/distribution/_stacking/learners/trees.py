@@ -16,12 +16,12 @@ from sklearn_lld.distribution._stacking.learners.basis import QUANTILE_ROWS
 FEW_TREES, ROWS_PER_TREE, MANY_TREES = 150, 200, 500
 # The learning rate rises, since a table that needs many trees has little noise. High
 # rates serve because the folds' models are averaged; more trees allow lower ones.
-FIRST_RATE, RATE_STEP, LAST_RATE = 0.1, 1 / 150, 0.5
+FIRST_RATE, RATE_STEP, LAST_RATE = 0.15, 1 / 150, 0.5
 # Boosting is judged on a share of the rows. So few are a noisy guide, so it runs on
 # past their best tree, by a factor and a number of trees.
 WATCHED_SHARE, OVERRUN, PATIENCE = 0.15, 1.3, 8
 # Each tree looks for splits in a few columns, drawn by relevance, and in half the rows.
-N_COLUMNS, MAX_SEARCH_ROWS = 6, 30_000
+N_COLUMNS, MAX_SEARCH_ROWS = 8, 30_000
 # What a column gained in earlier trees counts this many times its given relevance.
 MERIT = 2
 # Depth grows with the rows, so that a leaf holds about this many.
@@ -29,7 +29,7 @@ LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 30, 5, 9
 # Each leaf's value is shrunk as by this many rows with no error.
 LEAF_PRIOR = 2
 # Errors are clipped at this many times their mean size, as in Huber's loss.
-MAX_ERROR = 2
+MAX_ERROR = 3
 # Each tree merges the fine bins by eights, from a start of its own, within one byte.
 MERGED, N_BINS, TOP_BIN = 8, 32, 247
 # Sums the bins to the left of each split, and then those to the right.

@@ -9,7 +9,7 @@ from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld.distribution._stacking.blend import least_mixture
 
 # The weights are drawn to equal ones as strongly as this many rows would draw them.
-POOL_PRIOR = 5
+POOL_PRIOR = 15
 
 
 def mass_in(frame: LabelDistributions, part: LabelDistributions) -> np.ndarray:
@@ -37,22 +37,22 @@ def mix(
     return replace(frame, mass=mass)
 
 
-def best_weights(
+def best_mixture(
     frame: LabelDistributions,
     parts: list[LabelDistributions],
     y: np.ndarray,
     counts: np.ndarray,
-) -> np.ndarray:
-    """The weights of the mixture whose CRPS, at the cells' borders, is lowest."""
+) -> tuple[np.ndarray, LabelDistributions]:
+    """The weights with the lowest CRPS at the cells' borders, and their mixture."""
     borders = (frame.cells[:-1, 1] + frame.cells[1:, 0]) / 2
     reached = frame._to_grid(y[:, None]) <= borders
     lengths = np.diff(frame.labels) * counts[:, None]
     lengths *= 1 if frame.scale is None else frame.scale[:, None]
-    errors = np.array(
-        [mass_in(frame, part)[:, :-1].cumsum(1) - reached for part in parts]
-    )
-    errors = (errors * np.sqrt(lengths)).reshape(len(parts), -1)
-    return least_mixture(errors @ errors.T, POOL_PRIOR / counts.sum())
+    masses = np.array([mass_in(frame, part) for part in parts])
+    errors = (masses[..., :-1].cumsum(axis=2) - reached) * np.sqrt(lengths)
+    errors = errors.reshape(len(parts), -1)
+    weights = least_mixture(errors @ errors.T, POOL_PRIOR / counts.sum())
+    return weights, replace(frame, mass=np.tensordot(weights, masses, 1))
 
 
 def mix_rows(

@@ -1,26 +1,32 @@
 """Pool several models of the distribution, by their CRPS on held-out rows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from sklearn_lld._labels.calibration import Calibration
 from sklearn_lld._labels.distributions import LabelDistributions
+from sklearn_lld._labels.grid import Grid
 from sklearn_lld._tables.encoding import Table
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 from sklearn_lld.distribution._stacking.features import Features
 from sklearn_lld.distribution._stacking.judged import Judged
-from sklearn_lld.distribution._stacking.mixtures import best_weights, mass_in, mix
-from sklearn_lld.distribution._stacking.rival import Rival, RivalTrainer
+from sklearn_lld.distribution._stacking.pool.forest import ForestPart
+from sklearn_lld.distribution._stacking.pool.linear import LinearPart
+from sklearn_lld.distribution._stacking.pool.mixtures import best_mixture, mix
+from sklearn_lld.distribution._stacking.pool.race import TRIAL_TREES, Contest
 from sklearn_lld.distribution._stacking.scale import tame
 
 # The features are estimates themselves, so a closer fit of them changes nothing.
-TOL = 1e-4
+TOL = 1e-3
 # On a grid of about a hundred labels this doubles the penalty on the gentlest curve.
 SMOOTHNESS = 1e5
-# The rival is given up once it is this many standard errors behind.
-HOPELESS = 1.5
+# A part with less weight than this gains next to nothing for the time that it takes.
+LEAST_WEIGHT = 0.1
+# The forest is tried as this share of a mixture, since it gains by being different.
+FOREST_SHARE = 0.4
 # Moving cells blur the values that many rows share, so they must gain this much.
 MOVING_GAIN = 0.01
 
@@ -33,9 +39,10 @@ class Pool:
     ----------
     residual : IISLLDRegressor
         The model of `(y - shift) / scale`.
-    rival : Rival or None
-    weights : ndarray of shape (2,) or (3,)
-        Of the final estimator, the residual's model, and any rival.
+    linear : LinearPart or None
+    forest : ForestPart or None
+    weights : ndarray of shape (n_parts,)
+        Of the final estimator, and then of those of the above that there are.
     moves : bool
         Whether the cells are the residual's, and so move with each row's prediction.
     floor : float or None
@@ -43,7 +50,8 @@ class Pool:
     """
 
     residual: IISLLDRegressor
-    rival: Rival | None
+    linear: LinearPart | None
+    forest: ForestPart | None
     weights: np.ndarray
     moves: bool
     floor: float | None
@@ -55,7 +63,7 @@ class Pool:
         y: np.ndarray,
         judged: Judged,
         of_final: LabelDistributions,
-        trainer: RivalTrainer | None,
+        contest: Contest | None,
     ) -> tuple[Self, Calibration]:
         """Weigh the parts; all arguments are of the held-out rows."""
         residual, of_residual = _fit_residual(features, y, judged)
@@ -63,25 +71,33 @@ class Pool:
         parts, y, judged = [of_final, of_residual], y[some], judged.take(some)
         counts = judged.counts
 
-        def pooled(frame: LabelDistributions) -> tuple[np.ndarray, LabelDistributions]:
-            weights = best_weights(frame, parts, y, counts)
-            return weights, mix(frame, parts, weights)
+        # On a scale, such as whole years, every answer is to be one of its labels.
+        frames = parts if np.ptp(of_final.cells, axis=1).any() else parts[:1]
+        pools = [best_mixture(frame, parts, y, counts) for frame in frames]
+        losses = [counts @ pool._crps(y) for _, pool in pools]
+        moves = bool(losses[-1] < (1 - MOVING_GAIN) * losses[0])
+        (weights, pool), linear, forest = pools[moves], None, None
 
-        may_move = np.ptp(
-            of_final.cells, axis=1
-        ).any()  # On a scale, labels stay labels.
-        pools = [pooled(frame) for frame in parts[: 1 + may_move]]
-        losses = [pool._crps(y) for _, pool in pools]
-        moves = bool(counts @ losses[-1] < (1 - MOVING_GAIN) * counts @ losses[0])
-        (weights, pool), rival = pools[moves], None
-        if trainer and (of_rival := _race(trainer, pool, losses[moves], y, judged)):
-            parts.append(of_rival)
-            weights, pool = pooled(pool)
-            rival = trainer.fit(np.arange(len(trainer.y))) if weights[-1] else None
+        def earns_place(held_out: LabelDistributions | None) -> bool:
+            nonlocal weights, pool
+            if held_out is None:
+                return False
+            tried = best_mixture(pool, [*parts, held_out], y, counts)
+            if earned := tried[0][-1] > LEAST_WEIGHT:
+                weights, pool = tried
+                parts.append(held_out)
+            return earned
+
+        if contest:
+            # The linear model is slow, and unless it could do alone it adds little.
+            if earns_place(contest.race(contest.linear, 1, pool, judged)):
+                linear = contest.linear()
+            grid = Grid.of(of_final.labels)._replace(cells=of_final.cells)
+            small_forest = partial(contest.forest, grid, n_trees=TRIAL_TREES)
+            if earns_place(contest.race(small_forest, FOREST_SHARE, pool, judged)):
+                forest = contest.forest(grid)
+        learnt = cls(residual, linear, forest, weights, moves, of_residual.floor)
         calibration = Calibration(None, of_final.max_coverage)
-        learnt = cls(
-            residual, rival, weights[: 2 + bool(rival)], moves, of_residual.floor
-        )
         return learnt, calibration.stretched(pool._ranks(y), counts)
 
     @classmethod
@@ -99,7 +115,7 @@ class Pool:
         model._fit(
             X, residuals, None, twice._replace(counts=twice.counts / 2).observations
         )
-        learnt = cls(model, None, np.array([0.0, 1.0]), True, _floor(y))
+        learnt = cls(model, None, None, np.array([0.0, 1.0]), True, _floor(y))
         return learnt, Calibration(model.interval_tails_, max_coverage)
 
     def predict(
@@ -107,8 +123,8 @@ class Pool:
     ) -> LabelDistributions:
         of_residual = self.residual._distributions(features.of_residual)
         parts = [of_final, _placed(of_residual, features, self.floor)]
-        if self.rival and table:
-            parts.append(self.rival.predict(table))
+        if table:
+            parts += [own.predict(table) for own in (self.linear, self.forest) if own]
         return mix(parts[self.moves], parts, self.weights)
 
 
@@ -133,23 +149,3 @@ def _placed(
     residuals: LabelDistributions, features: Features, floor: float | None
 ) -> LabelDistributions:
     return replace(residuals, shift=features.shift, scale=features.scale, floor=floor)
-
-
-def _race(
-    trainer: RivalTrainer,
-    pool: LabelDistributions,
-    losses: np.ndarray,
-    y: np.ndarray,
-    judged: Judged,
-) -> LabelDistributions | None:
-    """The rival's held-out distributions in the pool's cells; None if it loses."""
-    masses, excess = [], np.zeros(0)
-    for part in trainer.held_out(judged.places, judged.fold):
-        rows = slice(len(excess), len(excess) + len(part))
-        excess = np.r_[excess, part._crps(y[rows]) - losses[rows]]
-        counts = judged.counts[: len(excess)]
-        mean = np.average(excess, weights=counts)
-        if mean * counts.sum() > HOPELESS * np.sqrt(counts @ (excess - mean) ** 2):
-            return None
-        masses.append(mass_in(pool[rows], part))
-    return replace(pool, mass=np.concatenate(masses))

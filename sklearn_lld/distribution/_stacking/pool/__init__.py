@@ -1,0 +1,1 @@
+"""Models of the whole distribution, and their mixture."""
