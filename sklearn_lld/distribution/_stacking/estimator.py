@@ -43,31 +43,35 @@ MANY_LABELS = 60
 class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
     """Predict the distribution of a number from a raw table, or from any regressors.
 
-    Regressors are fitted on cross-validation folds. What they predict for the rows
-    that they did not see becomes the features of an :class:`IISLLDRegressor`, which
-    learns how the true label is spread around it. A new row gets the mean of the
-    folds' predictions, so nothing is refitted.
+    Regressors are fitted on cross-validation folds. From what they predict for the rows
+    that they did not see, an :class:`IISLLDRegressor` learns how the true label is
+    spread. Other models of that spread are mixed in where they lower the held-out CRPS.
 
     Parameters
     ----------
     estimators : list of (str, regressor), default=None
         Each gets X as it is, and its parameters are set as `name__parameter`. None is
-        an additive model, a kernel model and boosted trees. They take a pandas or
-        polars DataFrame of up to 4,000 columns with numbers, dates, categories, text
-        and missing values.
+        a linear, an additive and a kernel model, and boosted trees. They take a pandas,
+        polars or Arrow table with numbers, dates, categories, text and missing values.
+        They make a sparse matrix dense, up to 2**29 cells in the columns that it uses.
     final_estimator : estimator, default=None
         A regressor with `predict_distribution`, whose `decision` is also the stack's.
+        One that is given makes the distributions alone, unless they follow a trend.
         None is an :class:`IISLLDRegressor` that does not spread the labels.
     labels : array-like of shape (n_labels,), default=None
-        The grid, handed to the final estimator. None leaves it to that.
+        The grid, handed to the final estimator; no prediction then leaves it. None
+        leaves the grid to that estimator.
     target_type : str, default="auto"
         What y holds, as in :class:`IISLLDRegressor`. The final estimator gets y whole;
         the others get one number a row, such as the middle of a range.
     cv : int, cross-validation generator or iterable, default=None
-        Folds that test no row twice. None is five. None or an integer keeps each
-        group, or else the copies of a row, in one fold.
+        Folds that test no row twice. None or an integer keeps each group, or else the
+        copies of a row, in one fold. None is five folds, of which a table of over
+        15,000 rows needs only some. With folds that only look forward, as those of
+        `TimeSeriesSplit` do, the regressors are refitted on all rows, and predictions
+        follow a trend beyond the training labels.
     n_jobs : int, default=None
-        How many folds joblib runs at once.
+        How many folds joblib runs at once; for the default regressors, in threads.
     random_state : int or RandomState, default=None
         Seeds the default regressors, and any given ones that have no seed.
     verbose : int, default=0
@@ -76,16 +80,17 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
     Attributes
     ----------
     estimators_ : dict of str to list of regressors
-        For each name in `estimators`, the regressor of each fold. Empty by default.
+        For each name in `estimators`, the regressor of each fold, or in time order the
+        one refitted. Empty by default.
     final_estimator_ : estimator
         The fitted final estimator.
-    feature_map_ : dict
-        The arrays that lead to the final estimator's features, the default regressors
-        among them. Its layout may change.
+    feature_map_ : object
+        All else that was learnt, such as the default regressors. Its layout may change.
     labels_ : ndarray of shape (n_labels,)
-        The grid.
+        The grid of `predict_distribution`. Quantiles and intervals may be finer than
+        it, and may lie beyond its ends.
     cells_, interval_tails_, max_coverage_, scalar_target_
-        Those of the final estimator; see :class:`IISLLDRegressor`.
+        As in :class:`IISLLDRegressor`.
     n_effective_ : float
         How many independent observations the training rows amount to, given their
         copies and weights.
@@ -198,12 +203,14 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_samples, n_features)
-            Rows like those in `fit`. An unseen category counts as an average one.
+            Rows like those in `fit`. An unseen category, or a gap in a column that had
+            none, gives the mixture over values that training saw.
 
         Returns
         -------
         ndarray of shape (n_samples, n_labels)
-            Rows that sum to 1, with columns in the order of `labels_`.
+            Rows that sum to 1, with columns in the order of `labels_`. What lies beyond
+            the grid counts for its ends.
         """
         check_is_fitted(self)
         cells = Grid.of(self.labels_).cells if self.cells_ is None else self.cells_

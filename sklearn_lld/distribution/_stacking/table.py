@@ -14,12 +14,11 @@ from sklearn_lld.distribution._stacking.folds import Folds
 from sklearn_lld.distribution._stacking.judged import Judged
 from sklearn_lld.distribution._stacking.learners.basis import Basis
 from sklearn_lld.distribution._stacking.learners.ensemble import (
-    Ensemble,
-    Plane,
     TrainingSet,
 )
 from sklearn_lld.distribution._stacking.learners.linear import correlations
 from sklearn_lld.distribution._stacking.scale import LabelScale
+from sklearn_lld.distribution._stacking.shuffled import ShuffledModel
 from sklearn_lld.distribution._stacking.trend import TRENDS, Trend
 
 # This many numbers may tell of the spread, and this many columns shape the tails.
@@ -51,10 +50,9 @@ class Training(NamedTuple):
 
 @dataclass(frozen=True)
 class FoldModel:
-    """A plane and an ensemble for shuffled rows, or else trends."""
+    """The regressors for shuffled rows, or else those for rows in time order."""
 
-    plane: Plane | None
-    ensemble: Ensemble | None
+    shuffled: ShuffledModel | None
     trends: list[Trend]
 
     @classmethod
@@ -62,19 +60,15 @@ class FoldModel:
         cls, training: Training, rows: np.ndarray, rng: np.random.Generator
     ) -> Self:
         data = training.data.take(rows[np.argsort(training.order[rows])])
-        if training.forward:
-            kinds = TRENDS if training.data.y.min() > 0 else TRENDS[:-1]
-            return cls(
-                None, None, [Trend.fit(k, data, training.zeros, rng) for k in kinds]
-            )
-        plane, scores = Plane.fit(data), training.scale.to_scores(data.y)
-        return cls(plane, Ensemble.fit(data._replace(y=scores), plane, rng), [])
+        if not training.forward:
+            return cls(ShuffledModel.fit(data, training.scale, rng), [])
+        kinds = TRENDS if training.data.y.min() > 0 else TRENDS[:-1]
+        return cls(None, [Trend.fit(kind, data, training.zeros, rng) for kind in kinds])
 
     def predict(self, table: Table, scale: LabelScale) -> np.ndarray:
         """Each regressor's prediction, in scores; shape (n_rows, n_regressors)."""
-        if self.plane and self.ensemble:
-            linear = scale.to_scores(self.plane.predict(table))
-            return np.c_[linear, self.ensemble.predict(table)]
+        if self.shuffled:
+            return self.shuffled.predict(table, scale)
         return scale.to_scores(np.hstack([own.predict(table) for own in self.trends]))
 
 
@@ -143,7 +137,7 @@ def _main_numbers(models: tuple[FoldModel, ...], n_numbers: int) -> np.ndarray:
     """Those with the largest additive effects."""
     total = np.zeros(n_numbers)
     for model in models:
-        additive = (model.ensemble or model.trends[0].ensemble).additive
+        additive = (model.shuffled or model.trends[0]).ensemble.additive
         numbers = additive.basis.numbers
         total[numbers] += additive.importances[: len(numbers)]
     return np.sort(np.argsort(-total, kind="stable")[:MAX_SPREAD_NUMBERS])

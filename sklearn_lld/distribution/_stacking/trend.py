@@ -10,6 +10,8 @@ from sklearn_lld.distribution._stacking.learners.ensemble import (
     Ensemble,
     Plane,
     TrainingSet,
+    fit_additive,
+    learn_basis,
 )
 from sklearn_lld.distribution._stacking.learners.linear import correlations
 from sklearn_lld.distribution._stacking.scale import deviation, tame
@@ -94,7 +96,8 @@ class Trend:
         plane = Plane.fit(data._replace(y=fitted + tame(y - fitted, counts)))
         rest = tame(y if kind == "level" else y - plane.predict(table), counts)
         centre, unit = np.average(rest, weights=counts), deviation(rest, counts)
-        ensemble = Ensemble.fit(data._replace(y=(rest - centre) / unit), plane, rng)
+        data = data._replace(y=(rest - centre) / unit)
+        ensemble = Ensemble.fit(data, fit_additive(data, learn_basis(data, plane)), rng)
         ends = table.numbers.min(axis=0), table.numbers.max(axis=0)
         followed = None if kind == "level" else plane
         return cls(logarithms, followed, ensemble, centre, unit, *ends)

@@ -74,15 +74,18 @@ class Ensemble:
     trees: Trees
 
     @classmethod
-    def fit(cls, data: TrainingSet, plane: Plane, rng: np.random.Generator) -> Self:
+    def fit(
+        cls, data: TrainingSet, additive: Additive, rng: np.random.Generator
+    ) -> Self:
+        """Improve on `additive`, which was fitted to the same data."""
         table, y, counts, n_codes = data
-        basis = Basis.learn(table, _shortlist(data, plane))
-        additive = Additive.fit(table, y, counts, basis, n_codes)
         inputs = _inputs(additive, table)
         rest = y - HEAD_START * inputs[-1 - len(n_codes)]
         effects = additive.importances + 1e-6
         # A column with no effect of its own may still act together with another.
-        relevance = np.r_[effects, effects.max(), effects[len(basis.numbers) :]]
+        relevance = np.r_[
+            effects, effects.max(), effects[len(additive.basis.numbers) :]
+        ]
         trees = Trees.fit(inputs, rest, counts, relevance + effects.mean() / 2, rng)
         relevance = relevance[: len(effects) + 1] + effects.mean() / 10
         smooth = np.argsort(-relevance)[:MAX_KERNEL_COLUMNS]
@@ -95,6 +98,14 @@ class Ensemble:
         additive = inputs[-1 - table.codes.shape[1]].astype(float)
         rests = self.kernel.predict(inputs[self.smooth].T), self.trees.predict(inputs)
         return np.column_stack([additive, *(HEAD_START * additive + rests)])
+
+
+def learn_basis(data: TrainingSet, plane: Plane) -> Basis:
+    return Basis.learn(data.table, _shortlist(data, plane))
+
+
+def fit_additive(data: TrainingSet, basis: Basis) -> Additive:
+    return Additive.fit(data.table, data.y, data.counts, basis, data.n_codes)
 
 
 def _with_flags(table: Table, n_flags: np.ndarray) -> np.ndarray:

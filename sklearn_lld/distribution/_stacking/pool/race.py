@@ -73,7 +73,9 @@ class Contest(NamedTuple):
             own, part = pool[rows], fit(self.folds.splits[fold][0])
             masses.append(mass_in(own, part.predict(table)))
             mixed = replace(own, mass=share * masses[-1] + (1 - share) * own.mass)
-            excess = np.r_[excess, mixed._crps(y) - (1 - WORTHWHILE * share) * own._crps(y)]
+            excess = np.r_[
+                excess, mixed._crps(y) - (1 - WORTHWHILE * share) * own._crps(y)
+            ]
             counts = judged.counts[: len(excess)]
             deviations = excess - np.average(excess, weights=counts)
             if counts @ excess > HOPELESS * np.sqrt(counts @ deviations**2):

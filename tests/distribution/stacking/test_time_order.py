@@ -1,0 +1,77 @@
+"""With folds that look forward, predictions follow a trend and cover the future."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import TimeSeriesSplit
+
+from sklearn_lld import IISLLDRegressor, LabelDistributions, StackingLLDRegressor
+from sklearn_lld.metrics import interval_coverage
+
+DAYS = np.arange(480)
+DATES = pd.DataFrame({"date": pd.date_range("2021-01-01", periods=480)})
+WEEKEND = (DATES.date.dt.weekday > 4).to_numpy()
+NOISE = np.random.default_rng(0).normal(size=480)
+# The true median, and the size of the noise.
+SERIES = {
+    "steady": (50 + DAYS / 4 + 10 * WEEKEND, np.full(480, 2)),
+    "falling": (-DAYS / 4 + 10 * WEEKEND, np.full(480, 2)),
+    "multiplicative": (growth := np.exp(DAYS / 120 + 0.3 * WEEKEND), growth / 20),
+    "level": (50.0 + 10 * WEEKEND, np.full(480, 2)),
+}
+
+
+def forecaster(*args, **params):
+    return StackingLLDRegressor(*args, cv=TimeSeriesSplit(3), random_state=0, **params)
+
+
+@pytest.mark.parametrize(("truth", "std"), SERIES.values(), ids=SERIES)
+def test_the_future_is_predicted_and_covered(truth, std):
+    y = truth + std * NOISE
+    model = forecaster().fit(DATES[:400], y[:400])
+    medians, intervals = model.predict(DATES[400:], return_interval=True)
+    assert np.mean(np.abs(medians - truth[400:]) / std[400:]) < 0.6
+    assert interval_coverage(y[400:], intervals) > 0.85
+    # The noise alone would make it 3.3 of its deviations wide.
+    assert np.mean(np.diff(intervals)[:, 0] / std[400:]) < 5.5
+
+
+def test_whole_numbers_on_a_short_scale_may_outgrow_it():
+    y = (DAYS / 10 + NOISE).round()
+    found = forecaster().fit(DATES[:400], y[:400]).predict(DATES[470:])
+    assert_allclose(found, DAYS[470:] / 10, atol=1)
+
+
+def test_ratings_stay_ratings():
+    y = (3 + WEEKEND + NOISE).round().clip(1, 5)
+    found = forecaster().fit(DATES[:400], y[:400]).predict_interval(DATES[400:])
+    assert set(found.ravel()) <= {1, 2, 3, 4, 5}
+
+
+def test_a_users_regressor_is_refitted_on_all_rows_and_leaves_the_grid():
+    X, y = DAYS[:, None], DAYS + NOISE
+    final = IISLLDRegressor(decision="mean")
+    model = forecaster([("ridge", Ridge())], final_estimator=final).fit(
+        X[:400], y[:400]
+    )
+    (ridge,) = model.estimators_["ridge"]
+    assert_allclose(ridge.coef_, Ridge().fit(X[:400], y[:400]).coef_)
+    assert_allclose(model.predict(X[400:]), DAYS[400:], atol=0.5)
+    future = LabelDistributions.from_estimator(model, X[400:])
+    assert_allclose(model.predict(X[400:]), future.mean())
+
+
+def test_amounts_that_were_never_negative_stay_so():
+    y = np.maximum(80 - DAYS / 5 + 3 * NOISE, 0)
+    assert forecaster().fit(DATES[:400], y[:400]).predict_interval(DATES).min() == 0
+
+
+def test_the_default_folds_warn_of_a_trend_but_not_of_shuffled_rows():
+    y, order = SERIES["steady"][0] + 2 * NOISE, NOISE.argsort()
+    model = StackingLLDRegressor(cv=2, random_state=0)
+    with pytest.warns(UserWarning, match="TimeSeriesSplit"):
+        model.fit(DATES[:400], y[:400]).predict(DATES[400:])
+    # Any warning is an error in these tests.
+    model.fit(DATES.iloc[order[:400]], y[order[:400]]).predict(DATES.iloc[order[400:]])

@@ -1,0 +1,121 @@
+"""Copies, draws and weights: what a sample amounts to, and what the fits make of it."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.model_selection import KFold
+
+from sklearn_lld import IISLLDRegressor, IISLLDRegressorCV, StackingLLDRegressor
+from sklearn_lld._labels.observations import Sample, count_observations
+from sklearn_lld.metrics import get_scorer, interval_coverage
+
+SEEDS = st.integers(0, 2**32 - 1)
+MODELS = [IISLLDRegressor, lambda: StackingLLDRegressor(cv=3, random_state=0)]
+
+
+def n_effective(X, y, weights=None):
+    weights = np.ones(len(y)) if weights is None else weights
+    return count_observations(Sample.of(X, y, weights)).evidence.sum()
+
+
+def make_rows(rng, discrete):
+    X = rng.integers(2, size=(300, 3)) if discrete else rng.normal(size=(300, 6))
+    return X, (X.sum(axis=1) + rng.normal(size=300)).round(0 if discrete else 9)
+
+
+@given(SEEDS, st.booleans(), st.floats(1e-3, 1e6))
+def test_the_scale_of_the_weights_never_matters(seed, discrete, scale):
+    rng = np.random.default_rng(seed)
+    X, y = make_rows(rng, discrete)
+    for weights in (np.ones(300), rng.lognormal(size=300), rng.integers(1, 4, 300)):
+        assert n_effective(X, y, scale * weights) == pytest.approx(
+            n_effective(X, y, weights)
+        )
+
+
+@given(SEEDS, st.integers(2, 5))
+def test_copies_count_once_even_under_ids_of_their_own(seed, n_copies):
+    rng = np.random.default_rng(seed)
+    X, y = make_rows(rng, discrete=False)
+    rows = rng.permutation(np.arange(300).repeat(n_copies))
+    assert n_effective(X[rows], y[rows]) == pytest.approx(300)
+    keyed = np.c_[np.arange(len(rows)), X[rows]]
+    assert n_effective(keyed, y[rows]) == pytest.approx(300)
+
+
+@given(SEEDS)
+def test_draws_count_each_time_also_as_a_table_of_frequencies(seed):
+    X, y = make_rows(np.random.default_rng(seed), discrete=True)
+    table, counts = np.unique(np.c_[X, y], axis=0, return_counts=True)
+    assert n_effective(X, y) == pytest.approx(300)
+    assert n_effective(table[:, :3], table[:, 3], counts) == pytest.approx(300)
+
+
+def test_mild_weights_give_kishs_size_and_heavy_ones_make_no_jump():
+    X, y = make_rows(rng := np.random.default_rng(0), discrete=False)
+    weights = rng.uniform(1, 3, 300)
+    assert n_effective(X, y, weights) == pytest.approx(
+        weights.sum() ** 2 / (weights @ weights)
+    )
+    sizes = [
+        n_effective(X, y, np.where(np.arange(300) < k, 1e3, 1)) for k in range(1, 60)
+    ]
+    assert np.abs(np.diff(np.log(sizes))).max() < 0.3
+
+
+@pytest.mark.parametrize("make", MODELS)
+@pytest.mark.parametrize("n_heavy", [9, 10, 30])
+def test_intervals_cover_despite_a_few_heavy_weights(make, n_heavy):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 5))
+    y, weights = (
+        X[:, 0] + rng.normal(size=1500),
+        np.where(np.arange(500) < n_heavy, 1e3, 1),
+    )
+    intervals = make().fit(X[:500], y[:500], weights).predict_interval(X[500:])
+    assert interval_coverage(y[500:], intervals) > 0.83
+
+
+@pytest.mark.parametrize("make", MODELS)
+def test_intervals_cover_despite_copies_under_ids(make):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1300, 20))
+    y, rows = X[:, 0] + rng.normal(size=1300), np.tile(np.arange(300), 2)
+    model = make().fit(np.c_[X[rows], rng.permutation(600)], y[rows])
+    intervals = model.predict_interval(np.c_[X[300:], rng.integers(600, size=1000)])
+    assert model.n_effective_ == pytest.approx(300)
+    assert 0.86 < interval_coverage(y[300:], intervals) < 0.95
+
+
+def test_a_category_that_all_but_fixes_the_label_needs_no_noise_column():
+    rng = np.random.default_rng(0)
+    town = rng.zipf(1.2, 3000) % 80
+    y = (rng.uniform(0, 6, 80)[town] + rng.normal(0, 0.15, 3000)) // 1
+    alone = np.array([[f"t{k}"] for k in town], object)
+    scores = [
+        get_scorer("neg_crps")(MODELS[1]().fit(X[:2000], y[:2000]), X[2000:], y[2000:])
+        for X in (alone, np.c_[alone, rng.normal(size=3000)])
+    ]
+    assert scores[0] / scores[1] < 1.1
+
+
+def test_an_integer_cv_is_not_misled_by_rows_sorted_by_label():
+    X, y = make_rows(np.random.default_rng(0), discrete=False)
+    found, expected = (
+        IISLLDRegressorCV(cv=5).fit(X[rows], y[rows]).predict_interval(X)
+        for rows in (y.argsort(), slice(None))
+    )
+    assert_allclose(found, expected, atol=0.05)
+
+
+def test_a_splitter_gets_the_table_itself():
+    class Spy(KFold):
+        def split(self, X, y=None, groups=None):
+            self.seen = X
+            return super().split(X)
+
+    X, y = make_rows(np.random.default_rng(0), discrete=True)
+    StackingLLDRegressor(cv=(spy := Spy(2))).fit(X, y)
+    assert spy.seen is X
