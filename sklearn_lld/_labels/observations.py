@@ -191,14 +191,16 @@ def _weight_of_a_draw(entries: _Entries, weights: np.ndarray) -> float | None:
         multiples = parts / parts.min()
         if np.allclose(multiples, multiples.round(), rtol=1e-9, atol=1e-6):
             return float(parts.min())
-    if entries.has_holes or not entries.is_aggregated:
+    if not entries.is_aggregated:
         return None
-    # In a full table of frequencies, a draw is the weights' greatest common divisor.
+    # In a table of frequencies, a draw is the weights' greatest common divisor.
     unit, rounding = weights.min(), 1e-7 * weights.min()
     for weight in weights:
         while weight > rounding:
             unit, weight = weight, abs(unit - weight * round(unit / weight))
-    return float(unit)
+    # Had even the lightest entry been drawn often, chance would have left no holes.
+    is_survey = entries.has_holes and weights.min() > MAX_REPEATS * 1.001 * unit
+    return None if is_survey else float(unit)
 
 
 def _weigh(ids: np.ndarray, weights: np.ndarray) -> Observations:

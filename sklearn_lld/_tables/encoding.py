@@ -147,6 +147,16 @@ class Encoder:
     def n_codes(self) -> np.ndarray:
         return np.array([len(own.levels) + 1 for own in self.categories], np.intp)
 
+    @property
+    def phases(self) -> slice:
+        """Which numbers say how far a time is into its day, week and year."""
+        return slice(len(self.is_time), len(self.centres))
+
+    @property
+    def zeros(self) -> np.ndarray:
+        """The standardised value at which each measure is 0."""
+        return (-self.centres / self.spreads)[: len(self.is_time)]
+
     def encode(self, values: Values) -> Table:
         """Training rows, in which a gap is a value like any other."""
         codes = np.empty((len(values.measures), len(self.categories)), np.intp)

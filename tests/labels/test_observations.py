@@ -62,7 +62,7 @@ def test_mild_weights_give_kishs_size_and_heavy_ones_make_no_jump():
     sizes = [
         n_effective(X, y, np.where(np.arange(300) < k, 1e3, 1)) for k in range(1, 60)
     ]
-    assert np.abs(np.diff(np.log(sizes))).max() < 0.3
+    assert np.abs(np.diff(np.log(sizes), 2)).max() < 0.15
 
 
 @pytest.mark.parametrize("make", MODELS)

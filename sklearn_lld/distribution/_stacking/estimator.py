@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels.decisions import decide
@@ -17,6 +17,7 @@ from sklearn_lld._labels.predictor import LabelPredictorMixin
 from sklearn_lld._labels.target_types import read_target, target_type_of
 from sklearn_lld._labels.target_types.exact import column_labels
 from sklearn_lld._tables.frames import read_frame
+from sklearn_lld._utils.blocks import take_rows
 from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.plain import from_plain, to_plain
 from sklearn_lld._utils.saving import SavedModelMixin
@@ -28,6 +29,8 @@ from sklearn_lld._utils.validation import (
     check_weights,
     private_rng,
 )
+from sklearn_lld.distribution._base import BaseLinearRegressor
+from sklearn_lld.distribution._linear.balance import balancing_tilt
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 from sklearn_lld.distribution._stacking.fitting import Task, fit_stack
 from sklearn_lld.distribution._stacking.members import predict_members
@@ -195,6 +198,8 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         self.labels_, self.cells_ = model.labels_, getattr(model, "cells_", None)
         self.scalar_target_ = getattr(model, "scalar_target_", True)
         self.interval_tails_, self.max_coverage_ = calibration
+        if task.is_exact and self.feature_map_.pool is None:
+            self._balance_means(model, task)
         return self
 
     def predict_distribution(self, X: Any) -> np.ndarray:
@@ -283,6 +288,18 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         ):  # As `balance` needs.
             return decide(distributions, model.decision)
         return model._decide(distributions)
+
+    def _balance_means(self, model: Any, task: Task) -> None:
+        """The final model balanced on held-out features; training rows get others."""
+        if not (isinstance(model, BaseLinearRegressor) and model.decision == "mean"):
+            return
+        (X,) = indexable(task.X)
+        model.intercept_ = model.intercept_ + balancing_tilt(
+            lambda rows: self.predict_distribution(take_rows(X, rows)),
+            self.labels_,
+            task.y,
+            task.weights,
+        )
 
     def _named(self) -> dict[str, Any]:
         """Empty for a bad `estimators`, which only `fit` may refuse."""

@@ -186,8 +186,7 @@ def _fit_table(task: Task) -> CrossFit:
         _learn_scale(task, folds),
         TrainingSet(table, y, folds.counts, encoder.n_codes),
     )
-    zeros = -encoder.centres / encoder.spreads
-    training = Training(data, scale, zeros, _order(task, folds), folds.look_forward)
+    training = Training(data, scale, encoder, _order(task, folds), folds.look_forward)
     regressors, outputs = TableRegressors.cross_fit(
         training, folds, judged, task.rng, task.run
     )
@@ -199,9 +198,7 @@ def _fit_table(task: Task) -> CrossFit:
     recurring = Recurring.learn(table, y, folds.counts, folds.excess * task.is_exact)
     state = TableState(schema, encoder, regressors, recurring)
     labels = getattr(task.final, "labels", None)
-    contest = Contest(
-        training, folds, encoder.spreads, labels, regressors.basis.numbers, task.rng
-    )
+    contest = Contest(training, folds, labels, regressors.basis.numbers, task.rng)
     sources = regressors.basis.sources
     return CrossFit(folds, judged, scale, outputs, sources, passed, {}, state, contest)
 

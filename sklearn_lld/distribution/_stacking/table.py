@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sklearn_lld._tables.encoding import Table
+from sklearn_lld._tables.encoding import Encoder, Table
 from sklearn_lld._utils.threads import one_blas_thread
 from sklearn_lld.distribution._stacking.features import Outputs
 from sklearn_lld.distribution._stacking.folds import Folds
@@ -33,8 +33,8 @@ class Training(NamedTuple):
     data : TrainingSet
         With y in its own units.
     scale : LabelScale
-    zeros : ndarray
-        The standardised value at which each measure is 0.
+    encoder : Encoder
+        The one that made its table.
     order : ndarray of shape (n_rows,)
         Each row's rank: in time, or else at random but beside its group's other rows.
     forward : bool
@@ -43,7 +43,7 @@ class Training(NamedTuple):
 
     data: TrainingSet
     scale: LabelScale
-    zeros: np.ndarray
+    encoder: Encoder
     order: np.ndarray
     forward: bool
 
@@ -63,7 +63,9 @@ class FoldModel:
         if not training.forward:
             return cls(ShuffledModel.fit(data, training.scale, rng), [])
         kinds = TRENDS if training.data.y.min() > 0 else TRENDS[:-1]
-        return cls(None, [Trend.fit(kind, data, training.zeros, rng) for kind in kinds])
+        return cls(
+            None, [Trend.fit(kind, data, training.encoder, rng) for kind in kinds]
+        )
 
     def predict(self, table: Table, scale: LabelScale) -> np.ndarray:
         """Each regressor's prediction, in scores; shape (n_rows, n_regressors)."""

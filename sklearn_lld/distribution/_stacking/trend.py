@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from sklearn_lld._tables.encoding import Table
+from sklearn_lld._tables.encoding import Encoder, Table
 from sklearn_lld.distribution._stacking.learners.ensemble import (
     Ensemble,
     Plane,
@@ -81,19 +81,22 @@ class Trend:
 
     @classmethod
     def fit(
-        cls, kind: str, data: TrainingSet, zeros: np.ndarray, rng: np.random.Generator
+        cls, kind: str, data: TrainingSet, encoder: Encoder, rng: np.random.Generator
     ) -> Self:
         """`kind` is one of `TRENDS`."""
         logarithms = None
         if kind == "multiplicative":
             data = data._replace(y=np.log(data.y))
-            logarithms = Logarithms.learn(data, zeros)
+            logarithms = Logarithms.learn(data, encoder.zeros)
             data = data._replace(table=logarithms.apply(data.table))
         table, y, counts, _ = data
-        plane = Plane.fit(data._replace(y=tame(y, counts)))
+        # Within one year, the time of year would pass for the trend.
+        straight = data._replace(table=table._replace(numbers=table.numbers.copy()))
+        straight.table.numbers[:, encoder.phases] = 0
+        plane = Plane.fit(straight._replace(y=tame(y, counts)))
         # Once more, so that a few wild errors do not tilt it.
         fitted = plane.predict(table)
-        plane = Plane.fit(data._replace(y=fitted + tame(y - fitted, counts)))
+        plane = Plane.fit(straight._replace(y=fitted + tame(y - fitted, counts)))
         rest = tame(y if kind == "level" else y - plane.predict(table), counts)
         centre, unit = np.average(rest, weights=counts), deviation(rest, counts)
         data = data._replace(y=(rest - centre) / unit)

@@ -9,7 +9,8 @@ from scipy.optimize import minimize
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.linear_model import ElasticNetCV
 
-from sklearn_lld._tables.encoding import Table
+from sklearn_lld._tables.encoding import Encoder
+from sklearn_lld._tables.schema import Texts, Values
 from sklearn_lld.distribution._stacking.blend import least_mixture
 from sklearn_lld.distribution._stacking.learners.ensemble import TrainingSet
 from sklearn_lld.distribution._stacking.learners.kernel import Kernel
@@ -25,14 +26,16 @@ SEEDS = st.integers(0, 2**32 - 1)
 @pytest.mark.parametrize("forward", [False, True])
 def test_a_fold_never_reads_the_labels_of_its_test_rows(forward):
     rng = np.random.default_rng(0)
-    table = Table(
-        rng.normal(size=(200, 3)).astype("f4"), rng.integers(4, size=(200, 1))
+    values = Values(
+        rng.normal(size=(200, 3)), [Texts(list("abc"), rng.integers(3, size=200))]
     )
+    encoder = Encoder.learn(values, np.zeros(3, bool), np.arange(200) % 5)
+    table = encoder.encode(values)
     y, found = table.numbers[:, 0] + rng.normal(size=200), []
     scale = LabelScale.learn(y, np.ones(200))
     for labels in (y, np.r_[y[:150], -y[150:]]):
         data = TrainingSet(table, labels, np.ones(200), np.array([4]))
-        training = Training(data, scale, np.zeros(3), np.arange(200), forward)
+        training = Training(data, scale, encoder, np.arange(200), forward)
         model = FoldModel.fit(training, np.arange(150), np.random.default_rng(0))
         found.append(model.predict(table.take(slice(150, None)), scale))
     assert_array_equal(*found)

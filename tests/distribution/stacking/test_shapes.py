@@ -85,3 +85,12 @@ def test_rows_with_cells_of_their_own_mix_as_their_cdfs_do(seed):
     values = np.linspace(-8, 8, 30)
     each = norm.cdf(values, shift[:, None], scale[:, None])
     assert_allclose(mixed.cdf(values), [each[0], shares[1:] @ each[1:]], atol=5e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_means_balance_on_a_few_very_skewed_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(0, 3, (60, 1))
+    y = X[:, 0] ** 0.75 * rng.lognormal(0, 0.7, 60)
+    model = stack(final_estimator=IISLLDRegressor(decision="mean")).fit(X, y)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.01)

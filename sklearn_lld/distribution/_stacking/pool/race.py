@@ -29,7 +29,7 @@ class Contest(NamedTuple):
     ----------
     training : Training
     folds : Folds
-    spreads, labels
+    labels
         For `LinearPart.fit`.
     numbers, rng
         For `ForestPart.fit`.
@@ -37,7 +37,6 @@ class Contest(NamedTuple):
 
     training: Training
     folds: Folds
-    spreads: np.ndarray
     labels: Any
     numbers: np.ndarray
     rng: np.random.Generator
@@ -45,7 +44,10 @@ class Contest(NamedTuple):
     def linear(self, rows: Any = slice(None)) -> LinearPart:
         sizes = self.folds.shares[rows] * self.folds.counts.sum()
         return LinearPart.fit(
-            self.training.data.take(rows), sizes, self.spreads, self.labels
+            self.training.data.take(rows),
+            sizes,
+            self.training.encoder.spreads,
+            self.labels,
         )
 
     def forest(
