@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import indexable
+from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels import decisions
@@ -19,6 +20,9 @@ from sklearn_lld._labels.target_types import target_type_of
 from sklearn_lld._utils.blocks import count_rows, row_blocks, take_rows
 from sklearn_lld._utils.unwrap import TRANSFORMED_TARGET
 from sklearn_lld._utils.validation import check_distributions, check_vector
+
+# Probabilities in a block of rows; these stay in the processor's cache.
+BLOCK_SIZE = 2**18
 
 
 class DistributionMixin:
@@ -148,6 +152,10 @@ class DistributionMixin:
     def _decision(self) -> str:
         return self.decision
 
+    @property
+    def _predicting_threads(self) -> int | None:
+        return 1
+
     def _distributions(self, X: Any) -> LabelDistributions:
         """The distributions of the rows of X; their grid need not be `labels_`."""
         return read_distributions(self, X)
@@ -163,13 +171,16 @@ class DistributionMixin:
     ) -> np.ndarray:
         """Apply `summary` to the predicted distributions, a block of rows at a time."""
         check_is_fitted(self)
-        blocks = list(row_blocks(count_rows(X), len(self.labels_)))
+        blocks = list(row_blocks(count_rows(X), len(self.labels_), BLOCK_SIZE))
         if len(blocks) < 2:
             return summary(self._distributions(X))
         (X,) = indexable(X)
-        return np.concatenate(
-            [summary(self._distributions(take_rows(X, rows))) for rows in blocks]
-        )
+
+        def summarise(rows: slice) -> np.ndarray:
+            return summary(self._distributions(take_rows(X, rows)))
+
+        parallel = Parallel(self._predicting_threads, require="sharedmem")
+        return np.concatenate(parallel(map(delayed(summarise), blocks)))
 
 
 class LabelPredictorMixin(DistributionMixin, RegressorMixin):

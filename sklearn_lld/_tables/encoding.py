@@ -71,7 +71,8 @@ class Category:
         codes[repeated] = np.arange(1, len(repeated) + 1)
         # A new level is like any other, however rare. The folds have already tested
         # the model on a level that lies within one of them, as a group's own id does.
-        tested_in = np.unique(np.c_[texts.rows, folds], axis=0)[:, 0]
+        n_folds = folds.max() + 1
+        tested_in = np.unique(texts.rows * n_folds + folds) // n_folds
         shared = np.bincount(tested_in, minlength=len(counts)) > 1
         unseen = _spread(np.sort((codes * shared)[seen]), N_DRAWS)
         n_gaps = counts[0] if texts.names[0] == "" else 0

@@ -74,7 +74,8 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         `TimeSeriesSplit` do, the regressors are refitted on all rows, and predictions
         follow a trend beyond the training labels.
     n_jobs : int, default=None
-        How many folds joblib runs at once; for the default regressors, in threads.
+        How many folds joblib fits at once. The default regressors use threads, and
+        also predict in them.
     random_state : int or RandomState, default=None
         Seeds the default regressors, and any given ones that have no seed.
     verbose : int, default=0
@@ -265,16 +266,17 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
                 n_effective_=None, feature_map_={"arrays": state["feature_map_"]}
             )
 
+    @property
+    def _predicting_threads(self) -> int | None:
+        return 1 if self.estimators_ else self.n_jobs  # A user's may not bear threads.
+
     def _distributions(self, X: Any) -> LabelDistributions:
         check_is_fitted(self)
         # What reads X first gives the clearest error for an X of the wrong kind.
         frame = None if self.estimators_ else read_frame(X)
         predictions = predict_members(self.estimators_, X)
         check_column_names(self, X, reset=False)
-        run = partial(run_jobs, n_jobs=self.n_jobs, verbose=0)
-        found = self.feature_map_.predict(
-            frame, predictions, self.final_estimator_, run
-        )
+        found = self.feature_map_.predict(frame, predictions, self.final_estimator_)
         return replace(
             found, interval_tails=self.interval_tails_, max_coverage=self.max_coverage_
         )

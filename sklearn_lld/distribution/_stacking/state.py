@@ -1,6 +1,5 @@
 """What a fitted stack holds beside its estimators, and how it predicts with that."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,14 +49,14 @@ class StackState:
     label_range: LabelRange | None
 
     def predict(
-        self, frame: Frame | None, of_members: np.ndarray, final: Any, run: Callable
+        self, frame: Frame | None, of_members: np.ndarray, final: Any
     ) -> LabelDistributions:
         """The distributions of a table's rows, or else from `predict_members`."""
         scale, table = self.features.scale, None
         if self.table and frame:
             values = self.table.schema.convert(frame)
             table, rows, shares = self.table.encoder.encode_new(values)
-            outputs = self.table.regressors.predict(table, scale, run)
+            outputs = self.table.regressors.predict(table, scale)
         else:
             outputs = member_outputs(of_members, scale)
             rows, shares = (

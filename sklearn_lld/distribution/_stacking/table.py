@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -109,8 +108,8 @@ class TableRegressors:
         predictions = np.concatenate(predicted)[: len(judged.places)]
         return cls(list(models), basis), Outputs(predictions, basis.expand(table))
 
-    def predict(self, table: Table, scale: LabelScale, run: Callable) -> Outputs:
-        each = run(partial(_predict, scale=scale), table, self.models, prefer="threads")
+    def predict(self, table: Table, scale: LabelScale) -> Outputs:
+        each = [model.predict(table, scale) for model in self.models]
         return Outputs(np.mean(each, axis=0), self.basis.expand(table))
 
     def choose_passed(
@@ -129,10 +128,6 @@ def _fit_fold(training: Training, job: tuple) -> tuple[FoldModel, np.ndarray]:
     (train, test), rng = job
     model = FoldModel.fit(training, train, rng)
     return model, model.predict(training.data.table.take(test), training.scale)
-
-
-def _predict(table: Table, model: FoldModel, scale: LabelScale) -> np.ndarray:
-    return model.predict(table, scale)
 
 
 def _main_numbers(models: tuple[FoldModel, ...], n_numbers: int) -> np.ndarray:

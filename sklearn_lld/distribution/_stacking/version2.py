@@ -5,7 +5,6 @@ they gave. Nothing here is used to fit.
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -33,7 +32,7 @@ class Version2State:
     arrays: dict
 
     def predict(
-        self, frame: Frame | None, of_members: np.ndarray, final: Any, run: Callable
+        self, frame: Frame | None, of_members: np.ndarray, final: Any
     ) -> LabelDistributions:
         state, blend = self.arrays, self.arrays["blend"]
         if frame is None:
