@@ -1,12 +1,14 @@
 """Score the candidates of a search, a bundle of similar folds at a time."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sklearn_lld._labels.cells import known_range
+from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.observations import Sample
-from sklearn_lld._labels.predictor import within_known_range
 from sklearn_lld._labels.target_types import target_type_of
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.distribution._fitting import (
@@ -16,14 +18,17 @@ from sklearn_lld.distribution._fitting import (
     finish_fit,
     fit_regressors,
 )
-from sklearn_lld.distribution._linear.refit import FoldTree
+from sklearn_lld.distribution._linear.refit import Refitter
 from sklearn_lld.distribution._regressor import IISLLDRegressor
 
-# The folds of a bundle take their grid and penalties from the rows that they all train
-# on, which may lack this share of the others' rows.
+# The folds of a bundle take their grid and penalties from a fit on the rows that they
+# all train on, which may lack this share of their rows.
 MAX_LACKING = 1 / 8
 # Below this many rows a few of them sway those choices, so the share falls in step.
 STEADY_ROWS = 1000
+# Folds share their weights too if those rows lack at most this many times `tol`, which
+# is 0.5% by default. Adding so few would move a fit about as far as its solver may err.
+LACKING_PER_TOL = 500
 
 
 class Search(NamedTuple):
@@ -78,31 +83,40 @@ class FoldScores(NamedTuple):
     ranks: np.ndarray
 
 
-def bundle_folds(
-    folds: list[SearchFold], y: np.ndarray, counts: np.ndarray
-) -> list[list[SearchFold]]:
-    """Put folds together for as long as the rows that they all train on stand for all.
+def bundle_folds(search: Search, folds: list[SearchFold]) -> list[list[SearchFold]]:
+    """Split the folds into jobs, each of which starts from one fit."""
+    y, counts = search.sample.y, search.counts
+    if y.ndim == 2:  # Uncertain labels are imputed anew by each fold's own fit.
+        return [[fold] for fold in folds]
+    lacking = MAX_LACKING * min(1, counts.sum() / STEADY_ROWS)
+    return gather_folds(folds, y, counts, lacking)
 
-    Those rows must hold the least and the greatest label too, since they set the grid.
+
+def gather_folds(
+    folds: list[SearchFold], y: np.ndarray, counts: np.ndarray, lacking: float
+) -> list[list[SearchFold]]:
+    """Put folds together while their common rows lack at most a share of their rows.
+
+    The common rows must also hold the least and the greatest label, which set the grid.
     """
-    least_common = 1 - MAX_LACKING * min(1, counts.sum() / STEADY_ROWS)
-    alone = [[fold] for fold in folds if len(fold.repeated)]
-    bundles: list[tuple[list[SearchFold], np.ndarray, np.ndarray]] = []
-    # Neighbouring folds may test neighbouring labels, which would leave a hole.
-    for index in np.random.default_rng(0).permutation(len(folds)):
-        if len((fold := folds[index]).repeated):
-            continue
-        train = fold.trains_on(len(y))
-        for members, common, used in reversed(bundles):
+    gathered = [[fold] for fold in folds if len(fold.repeated)]
+    plain = [fold for fold in folds if not len(fold.repeated)]
+    # A fold with an extreme label stays alone, so the set before it must stay open.
+    open_sets: deque[tuple[list[SearchFold], np.ndarray, np.ndarray]] = deque(maxlen=3)
+    # Neighbouring folds may test neighbouring labels, and together leave a hole.
+    for index in np.random.default_rng(0).permutation(len(plain)):
+        train = plain[index].trains_on(len(y))
+        for members, common, used in open_sets:
             both, either = common & train, used | train
-            enough = counts @ both >= least_common * (counts @ either)
+            enough = counts @ both >= (1 - lacking) * (counts @ either)
             if enough and np.ptp(y[both]) == np.ptp(y[either]):
-                members.append(fold)
+                members.append(plain[index])
                 common[:], used[:] = both, either
                 break
         else:
-            bundles.append(([fold], train, train.copy()))
-    return sorted(alone + [members for members, *_ in bundles], key=_first_number)
+            gathered.append([plain[index]])
+            open_sets.appendleft((gathered[-1], train, train.copy()))
+    return sorted(gathered, key=lambda members: min(fold.number for fold in members))
 
 
 def score_bundle(search: Search, bundle: list[SearchFold]) -> list[FoldScores]:
@@ -121,9 +135,7 @@ def score_bundle(search: Search, bundle: list[SearchFold]) -> list[FoldScores]:
             np.empty((len(order), 2, ends[-1])),
         )
         for i, model, fitted in zip(order, models, fits, strict=True):
-            scores[i], ranks[i] = _score(
-                model._adopt(fitted), search.scorer, test, parts
-            )
+            scores[i], ranks[i] = _score(model, fitted, search.scorer, test, parts)
         for fold, own, rows in zip(folds, scores.T, parts, strict=True):
             results.append(FoldScores(fold.number, own, ranks[:, :, rows]))
     return results
@@ -133,39 +145,55 @@ def _fit_bundle(
     search: Search, models: list[IISLLDRegressor], bundle: list[SearchFold]
 ) -> Iterator[tuple[list[SearchFold], Iterable[FittedRegressor]]]:
     """Yield folds of the bundle, with a fit of each model that serves them."""
-    sample, first, n_rows = search.sample, models[0], len(search.counts)
-    n_folds = sum(fold.trains_on(n_rows).astype(np.intp) for fold in bundle)
-    common, used = n_folds == len(bundle), np.flatnonzero(n_folds)
+    sample, counts, first = search.sample, search.counts, models[0]
+    common, used = _common_and_used(bundle, len(counts))
     train = np.r_[np.flatnonzero(common), bundle[0].repeated]
-    fits = fit_regressors(models, sample.take(train), first.labels, calibrate=False)
-    if len(train) >= len(used):  # There are no rows to add.
-        yield bundle, fits
+    roots = fit_regressors(models, sample.take(train), first.labels, calibrate=False)
+    shared = gather_folds(bundle, sample.y, counts, LACKING_PER_TOL * first.tol)
+    if len(shared) == 1:
+        yield bundle, roots
         return
-    X = sample.X if len(used) == n_rows else sample.X[used]
-    counts, common = search.counts[used], common[used]
-    tree = FoldTree(X, sample.y[used], counts, common, first.fit_intercept)
-    max_iter = first.max_iter or DEFAULT_MAX_ITER["lbfgs"]
-    for model, root in zip(models, fits, strict=True):
-        tree.add(root.fit, check_parameters(model), max_iter)
-    left_out = [np.flatnonzero(~fold.trains_on(n_rows)[used]) for fold in bundle]
-    for folds, refits in tree.fits(left_out):
-        finished = (finish_fit(fit, first, X) for fit in refits)
-        yield bundle[folds], (root._replace(fit=fit) for fit in finished)
+    X = sample.X if used.all() else sample.X[used]
+    refitter = Refitter(
+        X,
+        sample.y[used],
+        counts[used],
+        common[used],
+        first.fit_intercept,
+        first.max_iter or DEFAULT_MAX_ITER["lbfgs"],
+    )
+    for model, root in zip(models, roots, strict=True):
+        refitter.add_root(root.fit, check_parameters(model))
+    for folds in shared:
+        fits = refitter.refit(_common_and_used(folds, len(counts))[0][used])
+        yield folds, (root._replace(fit=finish_fit(fit, first, X)) for fit in fits)
+
+
+def _common_and_used(folds: list[SearchFold], n_rows: int) -> tuple[np.ndarray, ...]:
+    """Masks of the rows that all `folds` train on, and that any does."""
+    left_out = np.concatenate([fold.left_out for fold in folds])
+    times = np.bincount(left_out, minlength=n_rows)
+    return times == 0, times < len(folds)
 
 
 def _score(
     model: IISLLDRegressor,
+    fitted: FittedRegressor,
     scorer: Callable[..., float] | None,
     test: Sample,
     parts: list[slice],
 ) -> tuple[list[float], np.ndarray]:
     """The score on each of `parts` of the test rows, and their ranks, (2, n_test)."""
-    X, y, weights, _ = test
+    (X, y, weights, _), grid = test, fitted.fit.targets.grid
+    # An estimator's attributes and input checks would add a fifth to a small fold.
+    if scorer is not None or model.balance:
+        model._adopt(fitted)
     kind = target_type_of(model.target_type, y)
     predicted, ranks = np.empty(len(y)), np.empty((2, len(y)))
-    for rows in row_blocks(len(y), len(model.labels_)):
-        distributions = model._distributions(X[rows])
-        predicted[rows] = within_known_range(model._decide(distributions), model)
+    for rows in row_blocks(len(y), len(grid.labels)):
+        mass = fitted.fit.predict(X[rows])
+        distributions = LabelDistributions(mass, grid.labels, grid.cells)
+        predicted[rows] = model._decide(distributions).clip(*known_range(grid.cells))
         ranks[:, rows] = kind.ranks(y[rows], distributions)
     errors = np.abs(predicted - predicted.clip(*kind.bounds(y).T))
 
@@ -176,10 +204,6 @@ def _score(
         return scorer(model, X[rows], y[rows], **weighting)
 
     return [score(rows) for rows in parts], ranks
-
-
-def _first_number(bundle: list[SearchFold]) -> int:
-    return min(fold.number for fold in bundle)
 
 
 def _place(candidate: dict[str, Any]) -> tuple[float, float]:

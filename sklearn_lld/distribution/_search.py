@@ -42,10 +42,11 @@ _SHARED_PARAMS = (
 class IISLLDRegressorCV(BaseLinearRegressor):
     """:class:`IISLLDRegressor` with its width chosen, and its intervals calibrated.
 
-    The candidates of a fold share one factorisation and start from each other's
-    solutions, so this is several times faster than a grid search. The best is refitted
-    on all rows. :meth:`predict_interval` is calibrated on its out-of-fold predictions;
-    distributions and quantiles are the model's own.
+    Candidates start from each other's solutions, and so do folds that have most of
+    their rows in common, as those of `LeaveOneGroupOut` have. No test label reaches a
+    fit. The best candidate is refitted on all rows. :meth:`predict_interval` is
+    calibrated on its out-of-fold predictions; distributions and quantiles are the
+    model's own.
 
     Parameters
     ----------
@@ -62,7 +63,7 @@ class IISLLDRegressorCV(BaseLinearRegressor):
         The values of `smoothness_axis` to cross with those. None is both for the
         default grid, and "labels" for widths that are given.
     labels : array-like of shape (n_labels,), default=None
-        The grid. None infers it in each fold.
+        The grid. None infers it from the training rows of each job.
     target_type : str, default="auto"
         As in :class:`IISLLDRegressor`, but for "distribution", which has no width.
     smoothness : float or "auto", default="auto"
@@ -76,18 +77,20 @@ class IISLLDRegressorCV(BaseLinearRegressor):
     max_iter : int, default=None
         As in :class:`IISLLDRegressor`.
     tol : float, default=1e-5
-        As in :class:`IISLLDRegressor`.
+        As in :class:`IISLLDRegressor`. Folds that start from one fit are solved to ten
+        times this, and those whose rows differ by a share of under `500 * tol` are
+        scored by one model, which has seen the test rows of none.
     cv : int, cross-validation generator or iterable, default=None
-        None is five folds with alike labels, whatever the order of the rows. With
-        `groups`, None or an integer keeps each group in one fold. Without, an integer
-        is :class:`~sklearn.model_selection.KFold`. Either keeps copies of a row
-        together.
+        An integer, or None for five, keeps each of `groups` in one fold. Without
+        groups, it deals the rows into folds with alike labels, whatever their order,
+        and keeps copies of a row together. For rows in time order, pass a splitter.
     scoring : str or callable, default=None
         A scorer, whose fold scores are averaged with the folds' sizes as weights.
         Names are scikit-learn's or :func:`sklearn_lld.metrics.get_scorer_names`.
         None is the negated mean absolute error, pooled over all test rows.
     n_jobs : int, default=None
-        How many folds joblib runs at once.
+        How many jobs joblib runs at once. A job is a fold, or the folds that start from
+        one fit; leaving one group out makes about ten. Results do not depend on it.
     verbose : int, default=0
         Whether to show a progress bar.
 
@@ -216,11 +219,8 @@ class IISLLDRegressorCV(BaseLinearRegressor):
             self.cv, sample.X, points, groups, counts, observations.ids
         )
         folds = [SearchFold.of(k, *split, n_rows) for k, split in enumerate(splits)]
-        # Uncertain labels are imputed anew from each fold's own fit.
-        alone = [[fold] for fold in folds]
-        bundles = alone if kind.uncertain else bundle_folds(folds, points, counts)
-
         search = Search(candidates, scorer, sample, counts)
+        bundles = bundle_folds(search, folds)
         jobs = run_jobs(score_bundle, search, bundles, self.n_jobs, self.verbose)
         results = sorted(chain.from_iterable(jobs), key=lambda result: result.number)
         tested = [counts[fold.test] for fold in folds]

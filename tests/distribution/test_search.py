@@ -21,7 +21,6 @@ from sklearn_lld import IISLLDRegressor, IISLLDRegressorCV
 from sklearn_lld._labels.calibration import Calibration
 from sklearn_lld.datasets import make_ageing
 from sklearn_lld.distribution import _folds
-from sklearn_lld.distribution._linear import refit
 from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.metrics import get_scorer
 
@@ -147,8 +146,7 @@ def test_noise_is_predicted_no_better_than_by_cold_fits(n_columns):
 
 @pytest.mark.usefixtures("bundled")
 @pytest.mark.parametrize("kind", ["tall", "wide", "sparse"])
-def test_shared_fits_reach_each_fold_s_own_optimum(kind, monkeypatch):
-    monkeypatch.setattr(refit, "N_BRANCHES", 2)
+def test_shared_fits_reach_each_fold_s_own_optimum(kind):
     X, y, groups = noise_people(10 if kind == "tall" else 200)
     if kind == "sparse":  # Some columns then occur in one person alone.
         X = sparse.csr_array(X * (X > 2.2) + np.eye(*X.shape))
@@ -164,7 +162,7 @@ def test_folds_that_test_an_extreme_label_share_no_grid_with_others():
     y = np.random.default_rng(0).permutation(2000)
     splits = KFold(100).split(y)
     folds = [_folds.SearchFold.of(k, *split, 2000) for k, split in enumerate(splits)]
-    bundles = _folds.bundle_folds(folds, y, np.ones(2000))
+    bundles = _folds.gather_folds(folds, y, np.ones(2000), 1 / 8)
     assert sorted(fold.number for bundle in bundles for fold in bundle) == [*range(100)]
     assert len(bundles) <= 11
     for bundle in bundles:
@@ -199,7 +197,7 @@ def test_many_folds_take_little_memory_and_few_passes(monkeypatch):
         tracemalloc.stop()
     # Half of what the folds' lists of training rows would take.
     assert peak < 8 * 1000 * 4000 / 2
-    assert len(passes) < 2 * 1000
+    assert len(passes) < 1500
 
 
 def people_in_each_test_fold(cv, groups):

@@ -7,6 +7,9 @@ import numpy as np
 from sklearn_lld.distribution._linear.design import Design
 from sklearn_lld.distribution._linear.moments import Moments
 
+# Any less, and tuning can run away to a fit that interpolates.
+MIN_ACTING_SHARE = 0.5
+
 
 class Factors(NamedTuple):
     """Label directions that make the mean model covariance and a penalty diagonal.
@@ -36,6 +39,24 @@ def factorise(covariance: np.ndarray, penalty: np.ndarray) -> Factors:
 def along(factors: Factors, matrix: np.ndarray) -> np.ndarray:
     """The quadratic form of `matrix` at each direction."""
     return np.sum(factors.directions * (matrix @ factors.directions), axis=0)
+
+
+def acting_share(strength: np.ndarray, design: Design, n: float) -> np.ndarray:
+    """The part of each direction's `strength` that restrains a column's weight.
+
+    All of it, if the columns are uncorrelated. If they overlap, the others can make up
+    for one: as for a random matrix, the share left is 1 - degrees of freedom / `n`.
+    """
+    share = np.ones(len(strength))
+    if design.uncorrelated:
+        return share
+    for _ in range(4):
+        taken = [
+            np.sum(design.variances / (s * design.variances + 1))
+            for s in strength * share
+        ]
+        share = np.maximum(1 / (1 + strength * taken / n), MIN_ACTING_SHARE)
+    return share
 
 
 class Preconditioner:

@@ -8,16 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_lld._utils.blocks import row_blocks
-from sklearn_lld.distribution._linear.softmax import product
 from sklearn_lld.distribution._linear.spectrum import Spectrum
 
 # The intercept is a constant feature with this many times the variance of all others,
 # which penalises it that many times less.
 INTERCEPT_VARIANCE = 1e3
-# Rotated features are kept up to this many numbers; more are streamed from X.
-MAX_STORED = 2**20
+# Rotated features are kept up to this many numbers; more are streamed from X. A sparse
+# X is cheap to stream, so its limit is an eighth.
+MAX_STORED = 2**23
 # Up to this many numbers, single precision would save next to no time.
 MAX_DOUBLE = 2**16
+# A block's logits should stay in the processor's cache.
+BLOCK_SIZE = 2**17
 
 
 class Design:
@@ -45,45 +47,57 @@ class Design:
     """
 
     def __init__(self, X: Any, spectrum: Spectrum, fit_intercept: bool) -> None:
-        self._mean, self.units, variances, self._axes, scores = spectrum
+        self._mean, self.units, variances, self._axes, scores, self.uncorrelated = (
+            spectrum
+        )
         self.scale = float(np.sqrt(variances.sum())) or 1.0
         self._constant = np.sqrt(INTERCEPT_VARIANCE) * fit_intercept
         self.variances = np.r_[self._constant**2, variances / self.scale**2]
 
-        if scores is None and X.shape[0] * X.shape[1] <= MAX_STORED:
-            dense = X.toarray() if sparse.issparse(X) else X
-            scores = (dense - self._mean) / self.units @ self._axes
-        self._streamed = scores is None
-        if scores is None:
+        self._X, self._scores = X, scores
+        size = X.shape[0] * X.shape[1] * (8 if sparse.issparse(X) else 1)
+        self._streamed = scores is None and size > MAX_STORED
+        if self._streamed:
             # Streamed rows are not centred, so a large mean would use up the digits.
             central = np.linalg.norm(self._mean / self.units) < 10 * self.scale
             single = central and np.abs(np.log10(self.scale * self.units)).max() < 10
-            self.dtype: Any = np.float32 if single else np.float64
-            self._matrix = self._exact_matrix = X
         else:
-            self.dtype = np.float32 if scores.size > MAX_DOUBLE else np.float64
-            constant = np.full(len(scores), self._constant)
-            self._exact_matrix = np.column_stack([constant, scores / self.scale])
-            self._matrix = self._exact_matrix.astype(self.dtype, copy=False)
+            single = X.shape[0] * len(variances) > MAX_DOUBLE
+        self.dtype: Any = np.float32 if single else np.float64
+        self._matrix = self._store()
 
     def in_double_precision(self) -> Self:
         """The same design, with products in float64."""
         exact = copy(self)
-        exact.dtype, exact._matrix = np.float64, self._exact_matrix
+        exact.dtype = np.float64
+        exact._matrix = exact._store()
         return exact
 
-    def take(self, rows: slice) -> Self:
+    def take(self, rows: slice | np.ndarray) -> Self:
         """Some of the rows, on the same axes."""
         part = copy(self)
-        part._matrix, part._exact_matrix = self._matrix[rows], self._exact_matrix[rows]
+        part._X = self._X[rows]
+        part._scores = None if self._scores is None else self._scores[rows]
+        part._matrix = part._X if self._streamed else self._matrix[rows].copy()
         return part
 
     def blocks(self, n_labels: int) -> list[slice]:
         """Blocks of rows that fit the cache, yet outweigh adding up their products."""
-        n_samples, n_columns = self._matrix.shape
+        n_samples = self._matrix.shape[0]
         if sparse.issparse(self._matrix):
             return list(row_blocks(n_samples, n_labels, 2**22))
-        return list(row_blocks(n_samples, max(n_labels, min(n_columns, 256)), 2**19))
+        return list(row_blocks(n_samples, n_labels, max(BLOCK_SIZE, 256 * n_labels)))
+
+    def times(self, theta: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """`theta @ Z[rows].T`, in double precision."""
+        if self._scores is not None:
+            along = theta[:, 1:] @ self._scores[rows].T / self.scale
+            return along + theta[:, :1] * self._constant
+        coef, intercept = self.to_features(theta)
+        parts = (self._X[rows[block]] for block in row_blocks(len(rows), coef.shape[1]))
+        if sparse.issparse(self._X):
+            parts = iter([self._X[rows]])
+        return np.hstack([coef @ X.T for X in parts]) + intercept[:, None]
 
     def sweep(
         self,
@@ -102,8 +116,8 @@ class Design:
         sums, total = np.zeros((1, 1)), np.zeros(1)
         for rows in blocks:
             X = self._matrix[rows].astype(self.dtype, copy=False)
-            values = visit(rows, product(coef, X.T) + intercept[:, None])
-            sums, total = sums + product(values, X), total + values.sum(axis=1)
+            values = visit(rows, coef @ X.T + intercept[:, None])
+            sums, total = sums + values @ X, total + values.sum(axis=1)
         centred = (sums - np.outer(total, self._mean)) / self.units
         along = self._axes.T @ centred.T / self.scale
         return np.column_stack([total * self._constant, along.T]).astype(self.dtype)
@@ -114,6 +128,20 @@ class Design:
         """Return the sum over blocks of `values(rows) @ Z[rows]`."""
         nothing: np.ndarray = np.zeros((0, len(self.variances)), self.dtype)
         return self.sweep(nothing, lambda rows, _: values(rows), blocks)
+
+    def _store(self) -> Any:
+        """Z in the design's precision, or X itself if that is streamed."""
+        if self._streamed:
+            return self._X
+        Z = np.empty((self._X.shape[0], len(self.variances)), self.dtype)
+        Z[:, 0] = self._constant
+        if self._scores is not None:
+            Z[:, 1:] = self._scores / self.scale
+            return Z
+        for rows in row_blocks(*self._X.shape, 2**18):
+            X = self._X[rows].toarray() if sparse.issparse(self._X) else self._X[rows]
+            Z[rows, 1:] = (X - self._mean) / (self.units * self.scale) @ self._axes
+        return Z
 
     def to_features(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn weights on Z into coefficients on X and intercepts."""

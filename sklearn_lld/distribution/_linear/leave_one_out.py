@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sklearn_lld.distribution._linear.curvature import factorise
+from sklearn_lld.distribution._linear.curvature import acting_share, factorise
 from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.distribution._linear.penalty import Penalty
 from sklearn_lld.distribution._linear.softmax import softmax
@@ -41,7 +41,10 @@ def leave_one_out(
         vectors.T * (weights @ fitted) @ vectors - by_mode.T * weights @ by_mode
     )
     directions, strength = factorise(covariance, penalty.diagonal(objective.modes))
-    spread = np.array([np.sum(variances / (s * variances + 1)) for s in strength])
+    acting = acting_share(strength, objective.design, objective.targets.counts.sum())
+    spread = acting * [
+        np.sum(variances / (s * variances + 1)) for s in strength * acting
+    ]
     influence = shares[:, None] * spread
     influence /= 1 - np.minimum(influence * strength, MAX_LEVERAGE)
     table, index = objective.targets.table(rows)

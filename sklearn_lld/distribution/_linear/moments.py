@@ -70,24 +70,35 @@ class MomentSums:
         mass: np.ndarray,
         total: np.ndarray,
         predicted: np.ndarray,
-        targets: np.ndarray,
+        targets: np.ndarray | None,
         weights: np.ndarray,
     ) -> None:
         """Take in a block of rows, which run along the last axis.
 
-        `mass / total` is p by label; the logits `scores`, `predicted` and `targets` are
-        by mode.
+        Parameters
+        ----------
+        scores : ndarray of shape (n_modes, n_rows)
+            The logits.
+        mass, total : ndarray of shape (n_labels, n_rows) and (n_rows,)
+            Their quotient is p.
+        predicted : ndarray of shape (n_modes, n_rows)
+            p by mode.
+        targets : ndarray of shape (n_modes, n_rows) or None
+            P by mode. With None, `residual` and `unexplained` mean nothing.
+        weights : ndarray of shape (n_rows,)
         """
         t = self._slope @ scores - self._offset
         share = weights / total
         self._means += np.array([share, share * t, share * t * t]) @ mass.T
         # A matrix times its own transpose costs half, so the weights go in as roots.
         root = np.sqrt(weights)
-        p, residual = predicted * root, (targets - predicted) * root
+        p = predicted * root
         self._own += p @ p.T
-        self._residual += residual @ residual.T
-        target = residual + p
-        self._targets += target @ target.T
+        if targets is not None:
+            target = targets * root
+            residual = target - p
+            self._targets += target @ target.T
+            self._residual += residual @ residual.T
         tilted = p[:N_TREND_MODES] * t
         self._trend_products[0] += tilted @ p[:N_TREND_MODES].T
         self._trend_products[1] += tilted @ tilted.T

@@ -3,7 +3,6 @@
 Weights `theta` have shape (n_modes, 1 + n_axes): label modes by design columns.
 """
 
-from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -40,28 +39,14 @@ class Objective:
         self._weights: np.ndarray = targets.weights.astype(design.dtype)
         self._blocks = design.blocks(len(targets.grid.labels))
 
-        n_rows = len(self._weights)
-        self._kept: np.ndarray | None = None
-        self._entropies = np.empty(n_rows)
-        kept = np.empty(
-            (self.shape[0], n_rows * (self.shape[0] * n_rows <= MAX_KEPT)), design.dtype
-        )
+        self._kept: dict[int, np.ndarray] = {}
+        self._entropies = np.empty(len(self._weights))
+        self._sum_targets()
 
-        def encode(rows: slice) -> np.ndarray:
-            table, index = targets.table(rows)
-            self._entropies[rows] = entr(table).sum(axis=1)[index]
-            by_mode = self._by_mode(table, index)
-            if kept.size:
-                kept[:, rows] = by_mode
-            return by_mode
-
-        self._sum_targets(encode)
-        self._kept = kept if kept.size else None
-
-    def _sum_targets(self, by_mode: Callable[[slice], np.ndarray]) -> None:
+    def _sum_targets(self) -> None:
         """The targets enter the loss and its gradient only through these sums."""
         self._target_sums = self.design.project(
-            lambda rows: by_mode(rows) * self._weights[rows], self._blocks
+            lambda rows: self._targets(rows) * self._weights[rows], self._blocks
         )
         self._entropy = float(self.targets.weights @ self._entropies)
 
@@ -80,6 +65,7 @@ class Objective:
         part, keep = copy(self), slice(n_modes)
         part.modes = self.modes.smoothest(n_modes)
         part._vectors = self._vectors[:, keep].copy()
+        part._kept = dict(self._kept)
         part._target_sums = self._target_sums[keep]
         return part
 
@@ -88,7 +74,7 @@ class Objective:
         other = copy(self)
         other.targets = replace(self.targets, counts=counts)
         other._weights = other.targets.weights.astype(self.design.dtype)
-        other._sum_targets(self._targets)
+        other._sum_targets()
         return other
 
     def take(self, rows: slice) -> "Objective":
@@ -111,26 +97,44 @@ class Objective:
         to_modes = self.modes.vectors.T
         return self.design.from_features(to_modes @ coef, to_modes @ intercept)
 
-    def __call__(self, theta: np.ndarray, with_moments: bool = False) -> Point:
+    def __call__(
+        self, theta: np.ndarray, with_moments: bool = False, with_noise: bool = True
+    ) -> Point:
+        """Evaluate at `theta`; `with_noise` adds the moments that only tuning needs."""
         theta = theta.astype(self.design.dtype, copy=False)
         sums = None
         if with_moments:
             constant = np.sqrt(self.design.variances[0])
             sums = MomentSums(self.modes, self.targets.frequencies, theta, constant)
-        log_partition = 0.0
+        log_partition, vectors = 0.0, self._vectors
+        # With most modes in use, it is cheaper to turn the weights into each label's
+        # than to turn each row's scores.
+        (n_labels, n_modes), n_columns = vectors.shape, self.shape[1]
+        by_label = sums is None and n_labels * n_columns < n_modes * (
+            n_labels + n_columns
+        )
 
         def visit(rows: slice, scores: np.ndarray) -> np.ndarray:
             nonlocal log_partition
-            mass = self._vectors @ scores
+            mass = scores if by_label else vectors @ scores
             total, log_total = exponentiate(mass)
             log_partition += self.targets.weights[rows] @ log_total
-            predicted = self._vectors.T @ mass / total
-            weights = self._weights[rows]
+            predicted, weights = (
+                mass if by_label else vectors.T @ mass,
+                self._weights[rows],
+            )
             if sums is not None:
-                sums.add(scores, mass, total, predicted, self._targets(rows), weights)
-            return predicted * weights
+                targets = self._targets(rows) if with_noise else None
+                sums.add(scores, mass, total, predicted / total, targets, weights)
+            predicted *= weights / total
+            return predicted
 
-        expected = self.design.sweep(theta, visit, self._blocks)
+        if by_label:
+            expected = vectors.T @ self.design.sweep(
+                vectors @ theta, visit, self._blocks
+            )
+        else:
+            expected = self.design.sweep(theta, visit, self._blocks)
         matched = np.vecdot(theta, self._target_sums).sum(dtype=np.float64)
         return Point(
             theta,
@@ -140,12 +144,14 @@ class Objective:
             moments=None if sums is None else sums.moments(),
         )
 
-    def _by_mode(self, table: np.ndarray, index: np.ndarray) -> np.ndarray:
-        by_mode = self.modes.vectors.T @ table.T
-        return by_mode.astype(self.design.dtype).take(index, axis=1)
-
     def _targets(self, rows: slice) -> np.ndarray:
-        """Targets of shape (n_modes, n_rows)."""
-        if self._kept is not None:
-            return self._kept[: self.shape[0], rows]
-        return self._by_mode(*self.targets.table(rows))
+        """A block's targets by mode, (n_modes, n_rows). Also notes their entropies."""
+        if rows.start in self._kept:
+            return self._kept[rows.start][: self.shape[0]]
+        table, index = self.targets.table(rows)
+        self._entropies[rows] = entr(table).sum(axis=1)[index]
+        by_mode = (self.modes.vectors.T @ table.T).astype(self.design.dtype)
+        by_mode = by_mode.take(index, axis=1)
+        if len(self._weights) * len(by_mode) <= MAX_KEPT:
+            self._kept[rows.start] = by_mode
+        return by_mode

@@ -1,12 +1,12 @@
-"""Fit many folds that share most of their rows, such as those that leave one group out.
+"""Add rows to fits that are already made, as the folds of a search need.
 
-The folds form a tree. Its root is an ordinary fit on the rows that they all train on,
-which settles the grid, the units and the penalties. Each branch starts from its parent,
-and adds the rows that all folds under it train on. Rows are only ever added, so a
-fold's test labels reach none of the fits that lead to it, however early a solver stops.
+Folds that leave one group out share most of their rows. An ordinary fit on those rows,
+the *root*, settles the grid, the units and the penalties. Each fold starts from it and
+adds its other rows. Rows are only ever added, so a fold's test labels reach neither its
+fit nor its start, however early the solver stops.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,29 +14,29 @@ import numpy as np
 
 from sklearn_lld.distribution._linear.design import Design
 from sklearn_lld.distribution._linear.lbfgs.descent import Request, State, minimise
+from sklearn_lld.distribution._linear.lbfgs.history import History
 from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.distribution._linear.penalty import Penalty
-from sklearn_lld.distribution._linear.scaling import extend_units
+from sklearn_lld.distribution._linear.scaling import Units
 from sklearn_lld.distribution._linear.series import Fit
 from sklearn_lld.distribution._linear.spectrum import drop_empty_columns, principal_axes
 
-# The most branches from one fit. With fewer, the tree is deeper and has more fits.
-N_BRANCHES = 16
-# A fold is only scored, so it is solved to this many times the tolerance of a model.
+# A refit is solved to this many times the tolerance. It is only scored, and has the
+# root's penalties, which alone move it about as far from a fit of its own.
 SLACK = 10
 
 
-class _Candidate(NamedTuple):
-    """One setting of the width and the penalties, as the root fitted it."""
+class _Root(NamedTuple):
+    """One candidate's fit on the common rows, with its weights as `theta` alone."""
 
-    fit: Fit  # Its weights are dropped.
-    objective: Objective
+    fit: Fit
+    theta: np.ndarray
+    objective: Objective  # On all rows.
     request: Request
-    max_iter: int
 
 
-class FoldTree:
-    """Refits each candidate of a search for each of some folds.
+class Refitter:
+    """Refits the candidates of a search on the common rows and some of the others.
 
     Parameters
     ----------
@@ -44,8 +44,9 @@ class FoldTree:
     y, counts : ndarray of shape (n_samples,)
         The label of each row, and how many observations it stands for.
     common : ndarray of shape (n_samples,)
-        Whether all folds train on the row.
+        Whether the roots were fitted on the row.
     fit_intercept : bool
+    max_iter : int
     """
 
     def __init__(
@@ -55,16 +56,17 @@ class FoldTree:
         counts: np.ndarray,
         common: np.ndarray,
         fit_intercept: bool,
+        max_iter: int,
     ) -> None:
         self._X, self._columns = drop_empty_columns(X)
-        self._y, self._counts, self._common = y, counts, common
-        self._fit_intercept = fit_intercept
+        self._y, self._counts, self._n_common = y, counts, counts[common].sum()
+        self._fit_intercept, self._max_iter = fit_intercept, max_iter
         self._designs: dict[bool, tuple[Design, np.ndarray]] = {}
-        self._candidates: list[_Candidate] = []
-        self._root: list[State] = []
+        self._roots: list[_Root] = []
 
-    def add(self, fit: Fit, request: Request, max_iter: int) -> None:
+    def add_root(self, fit: Fit, request: Request) -> None:
         """Add a candidate, given its `fit` on the common rows and its settings."""
+        # Only the fits that tune alpha have chosen their units.
         tuned = request.alpha is None
         if tuned not in self._designs:
             self._designs[tuned] = self._design(fit)
@@ -73,100 +75,51 @@ class FoldTree:
         objective = Objective(design, targets, fit.modes)
         coef = np.zeros((len(fit.coef), len(self._columns)))
         coef[:, np.searchsorted(self._columns, fit.columns)] = fit.coef
-        penalty = Penalty(fit.alpha / design.scale**2, fit.smoothness)
         theta = objective.from_features(coef, fit.intercept).astype(design.dtype)
-        self._root.append(State(theta, penalty, converged=fit.converged))
         fit = fit._replace(
             coef=np.empty(0), units=units, columns=self._columns, held_out=None
         )
-        self._candidates.append(_Candidate(fit, objective, request, max_iter))
+        self._roots.append(_Root(fit, theta, objective, request))
 
-    def fits(self, left_out: list[np.ndarray]) -> Iterator[tuple[slice, Iterable[Fit]]]:
-        """Yield runs of folds, each with the fits of all candidates that serve them.
-
-        `left_out` holds for each fold the rows that it does not train on.
-        """
-        folds = slice(0, len(left_out))
-        return self._branch(left_out, folds, self._counts * self._common, self._root)
-
-    def _design(self, fit: Fit) -> tuple[Design, np.ndarray]:
-        """Axes for all rows, which change no optimum, and the units of all columns."""
-        weights, units = self._counts / self._counts.sum(), fit.units.copy()
-        units[self._columns] = extend_units(
-            units[self._columns], self._X, weights, self._common, self._fit_intercept
-        )
-        spectrum = principal_axes(
-            self._X, weights, self._fit_intercept, units[self._columns]
-        )
-        return Design(self._X, spectrum, self._fit_intercept), units
-
-    def _branch(
-        self,
-        left_out: list[np.ndarray],
-        folds: slice,
-        parent_counts: np.ndarray,
-        parents: list[State],
-    ) -> Iterator[tuple[slice, Iterable[Fit]]]:
-        """Split `folds` among branches that start from `parents`, one a candidate."""
-        size = -((folds.start - folds.stop) // N_BRANCHES)
-        for first in range(folds.start, folds.stop, size):
-            branch = slice(first, min(first + size, folds.stop))
-            counts = self._counts.copy()
-            counts[np.concatenate(left_out[branch])] = 0
-            fitted = list(self._refit(counts, parents))
-            states = [state for _, state in fitted]
-            # The distance from the optimum grows in step with the rows that are added,
-            # so that of this branch's start tells how far its folds would still move.
-            added, lacking = (
-                np.sum(counts - parent_counts),
-                np.sum(self._counts - counts),
-            )
-            moves = max(state.first_gap for state in states) * lacking > added
-            if moves and branch.stop > first + 1:
-                yield from self._branch(left_out, branch, counts, states)
-            else:
-                yield (
-                    branch,
-                    map(self._to_fit, self._candidates, *zip(*fitted, strict=True)),
-                )
-
-    def _refit(
-        self, counts: np.ndarray, parents: list[State]
-    ) -> Iterator[tuple[Objective, State]]:
-        """Solve each candidate for the rows that have `counts`."""
-        # The new rows move the candidates of one design and basis much alike, so each
-        # starts with the move of the one before, and with the curvature that it met.
-        latest: dict[tuple, State] = {}
-        for candidate, root, parent in zip(
-            self._candidates, self._root, parents, strict=True
-        ):
-            objective, request = (
-                candidate.objective.reweighted(counts),
-                candidate.request,
-            )
-            penalty = root.penalty
+    def refit(self, train: np.ndarray) -> Iterator[Fit]:
+        """Yield each candidate's fit on the rows of the mask `train`."""
+        counts = self._counts * train
+        # The new rows move similar candidates much alike, so each starts with the move
+        # that the one before made, and with the curvature that it met.
+        latest: dict[tuple, tuple[Any, History | None]] = {}
+        for fit, theta, whole, request in self._roots:
+            objective, alpha = whole.reweighted(counts), fit.alpha
             if request.alpha is None:  # The best penalty on a mean loss falls as 1 / n.
-                share = self._counts @ self._common / counts.sum()
-                penalty = penalty._replace(alpha=penalty.alpha * share)
+                alpha *= self._n_common / counts.sum()
+            penalty = Penalty(alpha / objective.design.scale**2, fit.smoothness)
             family = request, objective.modes.roughness.tobytes()
-            move = latest.get(family, State(np.zeros(1, np.float32), penalty))
-            state = minimise(
+            move, history = latest.get(family, (0, None))
+            end = minimise(
                 objective,
                 Request(*penalty, SLACK * request.tol),
-                State(parent.theta + move.theta, penalty, move.history),
-                enumerate(range(candidate.max_iter), 1),
+                State(theta + move, penalty, history),
+                enumerate(range(self._max_iter), 1),
             )
-            latest[family] = state._replace(theta=state.theta - parent.theta)
-            yield objective, state._replace(history=None)
+            latest[family] = end.theta - theta, end.history
+            coef, intercept = objective.to_features(end.theta)
+            yield fit._replace(
+                coef=coef,
+                intercept=intercept,
+                alpha=alpha,
+                targets=objective.targets,
+                n_iter=end.n_iter,
+                converged=end.converged,
+            )
 
-    @staticmethod
-    def _to_fit(candidate: _Candidate, objective: Objective, state: State) -> Fit:
-        coef, intercept = objective.to_features(state.theta)
-        return candidate.fit._replace(
-            coef=coef,
-            intercept=intercept,
-            alpha=state.penalty.alpha * objective.design.scale**2,
-            targets=objective.targets,
-            n_iter=state.n_iter,
-            converged=state.converged,
-        )
+    def _design(self, fit: Fit) -> tuple[Design, np.ndarray]:
+        """A design in the units of `fit`, and those units.
+
+        Its axes are those of all rows, which span every fold's and change no optimum.
+        """
+        X, centre = self._X, self._fit_intercept
+        weights, units = self._counts / self._counts.sum(), fit.units.copy()
+        own = units[self._columns]
+        if fit.standardised:  # A column that was constant in the root has no unit yet.
+            own = np.where(own == 1, Units.of(X, weights, centre).standard, own)
+            units[self._columns] = own
+        return Design(X, principal_axes(X, weights, centre, own), centre), units

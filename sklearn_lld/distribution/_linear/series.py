@@ -22,7 +22,7 @@ from sklearn_lld.distribution._linear.leave_one_out import leave_one_out, some_r
 from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.distribution._linear.penalty import Modes, Penalty, label_modes
 from sklearn_lld.distribution._linear.scaling import choose_units
-from sklearn_lld.distribution._linear.softmax import predict_distribution
+from sklearn_lld.distribution._linear.softmax import predict_distribution, softmax
 from sklearn_lld.distribution._linear.spectrum import drop_empty_columns, principal_axes
 from sklearn_lld.distribution._linear.tuning import usual_smoothness
 
@@ -37,10 +37,26 @@ class Problem(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """A fitted model, in the units of X; the penalties act on X / `units`.
+    """A fitted model, in the units of X.
 
-    `coef` holds only the `columns` that were not empty. `held_out`, which IIS lacks,
-    maps the indices of training rows to their leave-one-out distributions.
+    Attributes
+    ----------
+    coef : ndarray of shape (n_labels, n_columns)
+    intercept : ndarray of shape (n_labels,)
+    alpha, smoothness : float
+    units : ndarray of shape (n_features,)
+        The penalties act on X / units.
+    columns : ndarray of shape (n_columns,)
+        The features that were not empty.
+    targets : Targets
+    n_iter : int
+    converged : bool
+    held_out : callable or None
+        Maps indices of training rows to their leave-one-out distributions.
+    modes : Modes or None
+        The patterns over the labels that the weights are made of. IIS has none.
+    standardised : bool
+        Whether `units` are the columns' standard deviations.
     """
 
     coef: np.ndarray
@@ -54,6 +70,12 @@ class Fit(NamedTuple):
     converged: bool = True
     held_out: Any = None
     modes: Any = None
+    standardised: bool = False
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The distributions of checked rows, of shape (n_samples, n_labels)."""
+        X = X[:, self.columns] if len(self.columns) < X.shape[1] else X
+        return predict_distribution(X, self.coef, self.intercept)
 
 
 class Series:
@@ -65,12 +87,13 @@ class Series:
         counts, self._shares = observations.counts, observations.shares
         self._units = np.ones(X.shape[1])
         X, self._used = drop_empty_columns(X)
+        self._standardised = False
         if y is None:
             spectrum = principal_axes(X, counts / counts.sum(), centre)
         else:
-            spectrum = choose_units(X, y, counts, centre)
+            spectrum, self._standardised = choose_units(X, y, counts, centre)
         self._units[self._used] = spectrum.units
-        self._X, self._design = X, Design(X, spectrum, centre)
+        self._design = Design(X, spectrum, centre)
         # Each smoothness axis has its own basis, and so its own solutions.
         self._modes: dict[str, Modes] = {}
         self._latest: dict[str, Solution] = {}
@@ -96,20 +119,25 @@ class Series:
             solution.converged,
             partial(self._held_out, objective, solution),
             objective.modes.smoothest(solution.n_modes),
+            self._standardised,
         )
 
     def _solve(self, problem: Problem, start: Fit | None) -> tuple[Objective, Solution]:
-        targets, request, axis, _ = problem
+        targets, request, axis, steps = problem
         if targets.kernel is None or not request.tunes:
             return self._tune(problem, start)
         # The best penalties hardly depend on the width, so all take the default's.
         default = choose_kernel("auto", None, None, targets.grid)
-        if (axis, request) not in self._tuned:
-            usual = problem._replace(targets=replace(targets, kernel=default))
-            self._tuned[axis, request] = self._tune(usual, start)
-        if targets.kernel == default:
-            return self._tuned[axis, request]
-        _, tuned = self._tuned[axis, request]
+        is_default = targets.kernel == default
+        # Where only the penalties are wanted, the rough modes need not be fitted.
+        smooth_only = request.smoothness is not None and not is_default
+        key = axis, request._replace(smooth_only=smooth_only)
+        if key not in self._tuned:
+            usual = Problem(replace(targets, kernel=default), key[1], axis, steps)
+            self._tuned[key] = self._tune(usual, start)
+        if is_default:
+            return self._tuned[key]
+        _, tuned = self._tuned[key]
         fixed = problem._replace(request=Request(*tuned.penalty, *request[2:]))
         objective, solution = self._minimise(fixed, None)
         converged = solution.converged and tuned.converged
@@ -154,8 +182,8 @@ class Series:
     def _held_out(
         self, objective: Objective, solution: Solution, rows: np.ndarray
     ) -> np.ndarray:
-        weights = objective.to_features(solution.stages[-1])
-        fitted = predict_distribution(self._X[rows], *weights)
+        scores = self._design.times(solution.stages[-1], rows)
+        fitted = softmax(objective.modes.vectors @ scores).T
         return leave_one_out(
             objective, solution.penalty, fitted, rows, self._shares[rows]
         )

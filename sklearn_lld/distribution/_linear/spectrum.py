@@ -1,14 +1,16 @@
 """Principal axes of the features, by whichever route their shape allows."""
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
+from scipy.sparse.linalg import LinearOperator
 
 from sklearn_lld._utils.blocks import row_blocks
 
-# The side of the largest matrix that is decomposed whole, which takes seconds.
+# The side of the largest matrix that is decomposed whole, which takes seconds. A
+# sparse X has half the limit, as its fits are quick beside that.
 MAX_EXACT = 3000
 _EPS = np.finfo(np.float64).eps
 
@@ -33,6 +35,7 @@ class Spectrum(NamedTuple):
     variances: np.ndarray
     axes: Any
     scores: np.ndarray | None = None
+    uncorrelated: bool = True
 
 
 def principal_axes(
@@ -44,7 +47,7 @@ def principal_axes(
     if centre and sparse.issparse(X):
         X, shift = _shift_full_columns(X)
     mean = _mean(X, weights) if centre else shift
-    if min(X.shape) > MAX_EXACT:
+    if min(X.shape) > MAX_EXACT / (2 if sparse.issparse(X) else 1):
         found = _leading_axes(X, weights, mean, units)
     elif X.shape[0] < X.shape[1]:
         found = _axes_from_gram(X, weights, mean, units, centre)
@@ -66,8 +69,11 @@ def column_variances(X: Any, weights: np.ndarray, centre: bool = True) -> np.nda
     """Each column's variance under weights that sum to 1, or else its mean square."""
     if not sparse.issparse(X):
         mean = _mean(X, weights) if centre else np.zeros(X.shape[1])
-        blocks = row_blocks(len(X), X.shape[1], 2**16)
-        return np.sum([weights[rows] @ (X[rows] - mean) ** 2 for rows in blocks], 0)
+        variances = np.zeros(X.shape[1])
+        for rows, columns in _tiles(X):
+            centred = X[rows, columns] - mean[columns]
+            variances[columns] += weights[rows] @ np.square(centred, out=centred)
+        return variances
     X = _shift_full_columns(X)[0] if centre else X
     squares = weights @ X.astype(np.float64).power(2)
     return np.maximum(squares - centre * (weights @ X) ** 2, 0)
@@ -87,8 +93,27 @@ def _mean(X: Any, weights: np.ndarray) -> np.ndarray:
         return weights @ X
     # Measured from a row, a constant column's mean is exact and its variance zero.
     origin = X[weights.argmax()].astype(np.float64)
-    blocks = row_blocks(len(X), X.shape[1], 2**18)
-    return origin + sum(weights[rows] @ (X[rows] - origin) for rows in blocks)
+    offset = np.zeros(X.shape[1])
+    for rows, columns in _tiles(X):
+        offset[columns] += weights[rows] @ (X[rows, columns] - origin[columns])
+    return origin + offset
+
+
+def _tiles(X: np.ndarray, size: int = 2**16) -> Iterator[tuple[slice, slice]]:
+    """The rows and columns of parts of a dense X that hold about `size` numbers."""
+    for columns in row_blocks(X.shape[1], 1, 2048):
+        for rows in row_blocks(len(X), columns.stop - columns.start, size):
+            yield rows, columns
+
+
+def times(X: Any, vectors: np.ndarray) -> np.ndarray:
+    """`X @ vectors` in double precision, without a copy of an X that is in single."""
+    if sparse.issparse(X) or X.dtype == np.float64:
+        return X @ vectors
+    product = np.zeros((len(X), *vectors.shape[1:]))
+    for rows, columns in _tiles(X, 2**19):
+        product[rows] += X[rows, columns] @ vectors[columns]
+    return product
 
 
 def _rounding_variance(X: Any, mean: np.ndarray) -> float:
@@ -131,7 +156,8 @@ def _axes_from_gram(
     else:
         gram = np.zeros((len(X), len(X)))
         for columns in row_blocks(*X.T.shape):
-            centred = (X[:, columns] - mean[columns]) / units[columns]
+            centred = X[:, columns] - mean[columns]
+            centred *= 1 / units[columns]
             gram += centred @ centred.T
     root = np.sqrt(weights)[:, None]
     noise = _rounding_variance(X, mean / units)
@@ -140,8 +166,15 @@ def _axes_from_gram(
     if centre:
         # Coefficients that sum to zero cancel the mean, so X can stay as it is.
         mixture -= np.outer(weights, mixture.sum(axis=0))
-    rows = aslinearoperator(sparse.diags_array(1 / units)) @ aslinearoperator(X.T)
-    return variances, rows @ aslinearoperator(mixture), gram @ mixture
+
+    def to_features(along: np.ndarray) -> np.ndarray:
+        return times(X.T, mixture @ along) / units[:, None]
+
+    def to_axes(vectors: np.ndarray) -> np.ndarray:
+        return mixture.T @ times(X, vectors / units[:, None])
+
+    axes = _operator((X.shape[1], len(variances)), to_features, to_axes)
+    return variances, axes, gram @ mixture
 
 
 def _leading_axes(
@@ -186,12 +219,19 @@ def _leading_axes(
         along = leading.T @ vectors
         return np.concatenate([along, vectors - leading @ along])
 
-    axes = LinearOperator(
-        (n_features, rank + n_features),
-        matvec=to_features,
-        matmat=to_features,
-        rmatvec=to_axes,
-        rmatmat=to_axes,
+    axes = _operator((n_features, rank + n_features), to_features, to_axes)
+    return np.concatenate([variances, remainder]), axes, None, False
+
+
+def _operator(
+    shape: tuple[int, int], forward: Callable, transposed: Callable
+) -> LinearOperator:
+    """A matrix that is known by its products with other matrices."""
+    return LinearOperator(
+        shape,
+        matvec=lambda vector: forward(vector.reshape(-1, 1)),
+        rmatvec=lambda vector: transposed(vector.reshape(-1, 1)),
+        matmat=forward,
+        rmatmat=transposed,
         dtype=np.float64,
     )
-    return np.concatenate([variances, remainder]), axes

@@ -5,15 +5,19 @@ each label direction and design column, so tuning costs no pass over the data. A
 with a first axis of 2 hold the plain part of the penalty and then the rough part.
 """
 
+from typing import Any
+
 import numpy as np
 
-from sklearn_lld.distribution._linear.curvature import Factors, along
+from sklearn_lld.distribution._linear.curvature import Factors, acting_share, along
 from sklearn_lld.distribution._linear.moments import Moments
 from sklearn_lld.distribution._linear.objective import Objective, Point
 from sklearn_lld.distribution._linear.penalty import Penalty
 
-# Beyond these bounds a penalty silences all or nothing, on features of variance 1.
-MAX_ALPHA = 1e4
+# Times the number of labels, this alpha leaves the features under one degree of
+# freedom a mode. More would only shrink the intercepts, which share the penalty.
+MAX_ALPHA = 1
+# Beyond these bounds the smoothness silences all or nothing.
 SMOOTHNESS_RANGE = (1e-4, 1e16)
 # Noiseless targets would otherwise drive the penalties to zero.
 MIN_DISPERSION = 1e-6
@@ -53,6 +57,8 @@ class Tuner:
         self._n = objective.targets.counts.sum()
         self._free = np.array([tune_alpha, tune_smoothness])
         self._min_alpha = smallest_alpha(objective)
+        self._max_alpha = MAX_ALPHA / len(self._modes.vectors)
+        self._design = objective.design
         self._variances = variances = objective.design.variances
 
         # Columns of nearly equal variance are pooled, so wide data cost no more.
@@ -91,32 +97,39 @@ class Tuner:
         self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
     ) -> Penalty:
         """Return better penalties, given `factors` of the present ones."""
-        step = self._search(*self._ridges(penalty, point, moments, factors))
+        acting = acting_share(factors.strength, self._design, self._n)
+        step = self._search(*self._ridges(penalty, point, moments, factors, acting))
         # A penalty that turns back has overshot, so its later steps are kept shorter.
         self._max_step[step * self._last_step < 0] /= 2
         self._last_step = step
         alpha_gain, rough_gain = np.exp(step)
         alpha, smoothness = penalty
         if self._free[0]:
-            alpha = np.clip(alpha * alpha_gain, self._min_alpha, MAX_ALPHA)
+            alpha = np.clip(alpha * alpha_gain, self._min_alpha, self._max_alpha)
         if self._free[1]:
             smoothness *= rough_gain * penalty.alpha / alpha
             smoothness = np.clip(smoothness, *SMOOTHNESS_RANGE)
         return Penalty(float(alpha), float(smoothness))
 
     def _ridges(
-        self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
+        self,
+        penalty: Penalty,
+        point: Point,
+        moments: Moments,
+        factors: Factors,
+        acting: Any = 1,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The arguments of `_search`: the regressions that stand in for the fit."""
         diagonal = penalty.diagonal(self._modes)
         directions = factors.directions
         rough = ((diagonal - penalty.alpha) @ directions**2).clip(0, 1) * self._free[1]
         shares = np.array([1 - rough, rough])
-        curvature = np.outer(factors.strength, self._pooled_variances)
+        strength = factors.strength * acting
+        curvature = np.outer(strength, self._pooled_variances)
 
         # What the gradient at zero would be, were the loss quadratic.
         weights = directions.T @ (diagonal[:, None] * point.theta)
-        score = np.outer(factors.strength, self._variances) * weights
+        score = np.outer(strength, self._variances) * weights
         score -= directions.T @ point.gradient
         noise = self._dispersions(
             moments, factors, curvature, shares, penalty.smoothness

@@ -19,7 +19,7 @@ from sklearn_lld.distribution._linear import spectrum as _spectrum
 from sklearn_lld.distribution._linear.lbfgs.history import History
 from sklearn_lld.distribution._linear.objective import Objective
 from sklearn_lld.distribution._linear.penalty import label_modes
-from sklearn_lld.metrics import kl_divergence
+from sklearn_lld.metrics import get_scorer, kl_divergence
 
 
 def documented_objective(weights, X, P, alpha, smoothness):
@@ -172,6 +172,63 @@ def test_units_act_as_a_scaled_copy_does(shape, container):
     (coef, intercept), expected = step(X * units, units), step(X, None)
     assert_allclose(coef * units, expected[0], atol=1e-7)
     assert_allclose(intercept, expected[1], atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_odd_column_does_not_decide_the_units_of_all(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((450, 200)) / np.arange(1, 201) ** 0.7
+    y = X @ rng.standard_normal(200) + 0.3 * rng.standard_normal(450)
+
+    def error(X):
+        model = IISLLDRegressor().fit(X[:150], y[:150])
+        return np.abs(model.predict(X[150:]) - y[150:]).mean()
+
+    shares, noise = rng.dirichlet(np.ones(7), 450), rng.standard_normal(450)
+    plain, one = error(X), shares.sum(axis=1)
+    for column in [one, 1e30 * one, one - 1, 1e-9 * noise, 1e12 * noise]:
+        assert error(np.c_[X, column]) == pytest.approx(plain, rel=0.1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_column_that_is_constant_up_to_rounding_is_not_standardised(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 5))
+    y, X = X.sum(axis=1) + rng.standard_normal(200), X * np.logspace(-2, 2, 5)
+    one = rng.dirichlet(np.ones(7), 200).astype(dtype).sum(axis=1)
+    model = IISLLDRegressor().fit(np.c_[X, one].astype(dtype), y)
+    assert np.ptp(one) > 0
+    assert_allclose(model.feature_scale_[:5], X.std(axis=0), rtol=1e-5)
+    rounded = (model.predict(np.c_[X, np.full(200, value)]) for value in (1, 1.001))
+    assert_allclose(*rounded, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_keep_their_frequencies_when_the_features_are_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((2000, 13))
+    y = rng.lognormal(size=2000) * (rng.random(2000) < 0.09)
+    mean = IISLLDRegressor("single").fit(X, y).predict_distribution(X).mean(axis=0)
+    assert mean[0] == pytest.approx(np.mean(y == 0), abs=1e-4)
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_approximate_axes_tune_as_exact_ones_do_on_text(noise, monkeypatch):
+    rng = np.random.default_rng(0)
+    words = rng.zipf(1.2, 900 * 20) % 5000
+    X = sparse.csr_array((np.ones(len(words)), (np.arange(900).repeat(20), words)))
+    y = np.round(X @ rng.standard_normal(X.shape[1]) + noise * rng.standard_normal(900))
+
+    def fit():
+        return IISLLDRegressor().fit(X[:400], y[:400])
+
+    exact = fit()
+    monkeypatch.setattr(_spectrum, "MAX_EXACT", 0)
+    approximate, score = fit(), get_scorer("neg_crps")
+    expected = score(exact, X[400:], y[400:])
+    assert score(approximate, X[400:], y[400:]) == pytest.approx(expected, rel=0.015)
+    low, high = approximate.predict_interval(X[400:]).T
+    assert np.mean((low <= y[400:]) & (y[400:] <= high)) == pytest.approx(0.9, abs=0.05)
 
 
 def test_history_is_bfgs_on_the_latest_steps_after_a_change_of_penalty():

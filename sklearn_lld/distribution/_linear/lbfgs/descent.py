@@ -36,12 +36,14 @@ class Request(NamedTuple):
     """The penalties, each None if it is to be tuned, and the relative tolerance.
 
     Unless `exact`, rough modes that have next to nothing to add may be left out.
+    `smooth_only` leaves them out whatever they add, unless the tuning needs them.
     """
 
     alpha: float | None
     smoothness: float | None
     tol: float
     exact: bool = True
+    smooth_only: bool = False
 
     @property
     def tunes(self) -> bool:
@@ -56,7 +58,6 @@ class State(NamedTuple):
     history: History | None = None
     n_iter: int = 0
     converged: bool = False
-    first_gap: float = 0.0
 
 
 def cold_start(objective: Objective) -> State:
@@ -100,8 +101,6 @@ def minimise(
         descent.ensure_precision(age)
         tuned = descent.refresh(at_zero=start is None and age == 0)
         direction, gap = descent.aim()
-        if age == 0:
-            descent.first_gap = gap / descent.enough()
         if start and age == 0 and descent.is_lost(gap):
             return minimise(objective, request, None, steps)
         if 0 <= gap <= descent.enough() and (tuned or not descent.tunings_left):
@@ -125,9 +124,11 @@ class _Descent:
             history = History(objective.shape, dtype)
         self.history = history
         known = not request.tunes and history.suits(self.diagonal())
-        self.point = objective(start.theta, with_moments=not known)
+        self.point = self.evaluate(start.theta, with_moments=not known)
         self.refresh_age, self.refresh_gap = REFRESH_STEPS, 0.0
-        self.first_gap = 0.0
+
+    def evaluate(self, theta: np.ndarray, with_moments: bool) -> Point:
+        return self.objective(theta, with_moments, with_noise=self.tunings_left > 0)
 
     def diagonal(self) -> np.ndarray:
         """The penalty along each mode."""
@@ -150,21 +151,14 @@ class _Descent:
         return not gap <= self.value(self.point) <= self.objective.uniform_loss * 1.001
 
     def state(self, n_iter: int, converged: bool) -> State:
-        return State(
-            self.point.theta,
-            self.penalty,
-            self.history,
-            n_iter,
-            converged,
-            self.first_gap,
-        )
+        return State(self.point.theta, self.penalty, self.history, n_iter, converged)
 
     def ensure_precision(self, age: int) -> None:
         """Go over to double precision once single no longer serves."""
         blurred = self.point.rounding > ROUNDING_LIMIT * self.tol * self.loss_scale()
         if self.history.dtype == np.float32 and (blurred or age > MAX_SINGLE_STEPS):
             self.objective = self.objective.in_double_precision()
-            self.point = self.objective(self.point.theta, with_moments=True)
+            self.point = self.evaluate(self.point.theta, with_moments=True)
             self.history = History(self.objective.shape, np.float64)
 
     def refresh(self, at_zero: bool) -> bool:
@@ -213,7 +207,7 @@ class _Descent:
         for length in LENGTHS:
             if gap < 0:  # Rounding has spoilt the direction.
                 break
-            after = self.objective(point.theta + length * direction, with_moments)
+            after = self.evaluate(point.theta + length * direction, with_moments)
             if self.value(after) <= ceiling - 2e-4 * gap * length:
                 self.history.add(
                     after.theta - point.theta, after.gradient - point.gradient
@@ -221,4 +215,4 @@ class _Descent:
                 self.point = after
                 return
         self.history.clear()
-        self.point = self.objective(point.theta, with_moments=True)
+        self.point = self.evaluate(point.theta, with_moments=True)

@@ -100,10 +100,11 @@ def _solve(
     ordered = (
         staged and first.penalty.smoothness * objective.modes.roughness[n_first] > 100
     )
-    optional = ordered and not request.exact
-    if staged and not (
-        optional and _is_smooth_enough(objective, smooth, first.penalty)
-    ):
+    done = ordered and (
+        request.smooth_only
+        or (not request.exact and _is_smooth_enough(objective, smooth, first.penalty))
+    )
+    if staged and not done:
         request = Request(*first.penalty, request.tol) if ordered else request
         state = State(smooth + detail, first.penalty, history, first.n_iter)
         last = minimise(objective, request, state, numbered)
@@ -144,7 +145,9 @@ def _start_from_sample(
         return None
     # The best penalty on a mean loss falls as 1 / n.
     alpha = request.alpha and request.alpha * SAMPLE_STRIDE
-    rough = request._replace(alpha=alpha, tol=max(request.tol, SAMPLE_TOL))
+    rough = request._replace(
+        alpha=alpha, tol=max(request.tol, SAMPLE_TOL), smooth_only=True
+    )
     solution = _solve(objective.take(rows), rough, None, numbered)
     alpha, smoothness = solution.penalty
     return solution._replace(penalty=Penalty(alpha / SAMPLE_STRIDE, smoothness))
