@@ -66,6 +66,37 @@ right.set_title("Coverage on the test rows")
 plt.show()
 
 # %%
+# Which columns matter, and how? scikit-learn's tools answer both. Partial dependence
+# reads `predict`, so a small wrapper offers it the chance of a high rent as that.
+
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.inspection import PartialDependenceDisplay, permutation_importance
+
+from sklearn_lld import LabelDistributions
+from sklearn_lld.metrics import get_scorer
+
+
+class ChanceOfHighRent(RegressorMixin, BaseEstimator):
+    def fit(self, X=None, y=None):
+        self.model_ = model
+        return self
+
+    def predict(self, X):
+        return LabelDistributions.from_estimator(self.model_, X).sf([1000])[:, 0]
+
+
+fig, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
+loss = permutation_importance(
+    model, X_test, y_test, scoring=get_scorer("neg_crps"), random_state=0
+)
+left.barh(X_test.columns, loss.importances_mean, xerr=loss.importances_std)
+left.set(xlabel="Rise in CRPS when shuffled", title="Which columns matter")
+PartialDependenceDisplay.from_estimator(
+    ChanceOfHighRent().fit(), X_test.dropna(), ["area"], grid_resolution=20, ax=right
+).axes_[0, 0].set(ylabel="Chance of a rent over 1,000", title="How area matters")
+plt.show()
+
+# %%
 # An ordered category works the same way, and the answers are categories.
 
 from sklearn_lld import OrdinalLLDClassifier
