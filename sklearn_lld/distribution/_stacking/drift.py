@@ -45,8 +45,14 @@ class LabelRange:
         share = (learnt._beyond(straight, blended).sum() + 2) / (len(blended) + 2)
         return replace(learnt, usual_share=share)
 
-    def check(self, straight: np.ndarray, blended: np.ndarray) -> None:
-        n_beyond, n_rows = self._beyond(straight, blended).sum(), len(blended)
+    def check(
+        self, straight: np.ndarray, blended: np.ndarray, is_new: np.ndarray
+    ) -> None:
+        """Warn of too many such rows among those whose features may be new."""
+        n_beyond, n_rows = (
+            np.sum(self._beyond(straight, blended) & is_new),
+            len(blended),
+        )
         if bdtrc(n_beyond - 1, n_rows, self.usual_share) < FALSE_ALARMS:
             warnings.warn(
                 f"The predictions for {n_beyond:,} of {n_rows:,} rows run "

@@ -196,7 +196,8 @@ def _fit_table(task: Task) -> CrossFit:
     )
 
     recurring = Recurring.learn(table, y, folds.counts, folds.excess * task.is_exact)
-    state = TableState(schema, encoder, regressors, recurring)
+    ends = table.numbers.min(axis=0), table.numbers.max(axis=0)
+    state = TableState(schema, encoder, regressors, recurring, *ends)
     labels = getattr(task.final, "labels", None)
     contest = Contest(training, folds, labels, regressors.basis.numbers, task.rng)
     sources = regressors.basis.sources

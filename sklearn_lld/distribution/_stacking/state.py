@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_lld._labels.distributions import LabelDistributions
-from sklearn_lld._tables.encoding import Encoder
+from sklearn_lld._tables.encoding import Encoder, Table
 from sklearn_lld._tables.frames import Frame
 from sklearn_lld._tables.schema import Schema
 from sklearn_lld.distribution._stacking.drift import LabelRange
@@ -26,6 +26,12 @@ class TableState:
     encoder: Encoder
     regressors: TableRegressors
     recurring: Recurring
+    lowest: np.ndarray  # This and the next: of each number in training.
+    highest: np.ndarray
+
+    def is_outside(self, table: Table) -> np.ndarray:
+        """Which rows have a number beyond those of the training rows."""
+        return np.any((table.numbers < self.lowest) | (table.numbers > self.highest), 1)
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,9 @@ class StackState:
         features = self.features.apply(outputs)
         if self.label_range:
             both = outputs.predictions[:, 0], features.shift
-            self.label_range.check(*(np.bincount(rows, shares * own) for own in both))
+            straight, blended = (np.bincount(rows, shares * own) for own in both)
+            is_new = self.table.is_outside(table) if self.table and table else rows >= 0
+            self.label_range.check(straight, blended, np.bincount(rows, is_new) > 0)
         predicted = LabelDistributions.from_estimator(final, features.of_label)
         if self.pool:
             predicted = self.pool.predict(features, predicted, table)
