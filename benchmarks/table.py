@@ -1,4 +1,4 @@
-"""Time every public estimator at three sizes, and print the table for the manual.
+"""Time every public estimator at three sizes, and print a table for each.
 
 Beside each call stand a peer's time and the floor: the time of the bare matrix products
 that the call needs. Each case runs in a process of its own, for a clean memory reading.
@@ -16,7 +16,12 @@ import numpy as np
 import psutil
 from measure import decaying_ages, seconds
 from scipy.stats import norm
+from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.manifold import Isomap
@@ -94,6 +99,43 @@ def regressor_cv(n, d):
         floor,
     )
     yield from predictions(ours, peer, X, y)
+
+
+def table(n, d):
+    """A label with curves, an interaction and uneven noise."""
+    X, y = make_friedman1(n, d, random_state=0)
+    return X, y + np.random.default_rng(0).normal(0, 1 + X[:, 4])
+
+
+def stack(n, d):
+    (X, y), ours = table(n, d), lld.StackingLLDRegressor(random_state=0)
+    peers = [
+        HistGradientBoostingRegressor(loss="quantile", quantile=level)
+        for level in (0.05, 0.5, 0.95)
+    ]
+    yield "fit", lambda: ours.fit(X, y), lambda: [p.fit(X, y) for p in peers], None
+    yield (
+        "predict, with intervals",
+        lambda: ours.predict(X, return_interval=True),
+        lambda: [peer.predict(X) for peer in peers],
+        None,
+    )
+
+
+def classifier(n, d):
+    X, y = table(n, d)
+    y = np.digitize(y, np.quantile(y, [0.2, 0.4, 0.6, 0.8]))
+    ours, peer = (
+        lld.OrdinalLLDClassifier(random_state=0),
+        HistGradientBoostingClassifier(),
+    )
+    yield "fit", lambda: ours.fit(X, y), lambda: peer.fit(X, y), None
+    yield (
+        "predict_proba",
+        lambda: ours.predict_proba(X),
+        lambda: peer.predict_proba(X),
+        None,
+    )
 
 
 def projector(n, d):
@@ -176,6 +218,8 @@ CASES = {
     "LabelDistributionTransformer": (transformer, [(1000, 1), (30_000, 1), (10**6, 1)]),
     "IISLLDRegressor": (regressor, [(200, 10), (2000, 200), (50_000, 256)]),
     "IISLLDRegressorCV": (regressor_cv, [(200, 10), (2000, 200), (20_000, 128)]),
+    "StackingLLDRegressor": (stack, [(200, 10), (5000, 20), (200_000, 20)]),
+    "OrdinalLLDClassifier": (classifier, [(200, 10), (5000, 20), (200_000, 20)]),
     "MDSProjector": (projector, [(500, 32), (5000, 128), (200_000, 128)]),
     "UncertaintyStudent": (student, [(500, 8), (5000, 32), (50_000, 32)]),
     "GaussianCapacityEstimator": (capacity, [(1000, 16), (10_000, 64), (100_000, 128)]),
@@ -210,7 +254,7 @@ def ratio(value):
 
 def run_case(case, n, d):
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn\\.")
-    for _, run, *_ in case(400, 32 if case is projector else 4):  # Loads the libraries.
+    for _, run, *_ in case(400, 32 if case is projector else 5):  # Loads the libraries.
         run()
     for call, run, peer, floor in case(n, d):
         megabytes, ours = resident_growth(run) / 1e6, seconds(run, 20, budget=1)

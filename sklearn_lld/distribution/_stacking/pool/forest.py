@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn import config_context
+from sklearn.tree import ExtraTreeRegressor
 
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.grid import Grid
@@ -62,13 +63,17 @@ class ForestPart:
         some = slice(None, None, 1 + len(scores) // MAX_ROWS)
         table, y, counts, _ = data.take(some)
         X = _inputs(table, numbers)
-        forest = ExtraTreesRegressor(
-            n_trees,
+        # One estimator grows them in turn, at half the overhead of a forest of them.
+        grower = ExtraTreeRegressor(
             min_samples_leaf=LEAF_ROWS,
             max_features=COLUMN_SHARE,
-            random_state=rng.integers(2**31),
-        ).fit(X, scores[some], counts)
-        trees = [tree.tree_ for tree in forest]
+            random_state=np.random.RandomState(rng.integers(2**31)),
+        )
+        with config_context(skip_parameter_validation=True):
+            trees = [
+                grower.fit(X, scores[some], counts, check_input=False).tree_
+                for _ in range(n_trees)
+            ]
         *roots, n_nodes = np.cumsum([0, *(tree.node_count for tree in trees)])
         columns = np.concatenate([tree.feature for tree in trees])
         children = np.concatenate(
