@@ -19,9 +19,13 @@ from sklearn_lld.datasets import make_identities
 
 
 class Population:
-    """Galleries of everyone, searched by brute force."""
+    """Galleries of everyone, searched by brute force.
 
-    def __init__(self, X, y):
+    With `first_enrolled`, each identity has two rows: a template and then a probe.
+    """
+
+    def __init__(self, X, y, first_enrolled=False):
+        self.first_enrolled = first_enrolled
         self.X, self.y = X.astype(np.float32), np.unique(y, return_inverse=True)[1]
         counts = np.bincount(self.y)
         self.size, starts = len(counts), counts.cumsum() - counts
@@ -29,6 +33,8 @@ class Population:
         searches = []
         for _ in range(1 + 60_000 // self.size if self.size < 10_000 else 1):
             order = np.lexsort([rng.random(len(y)), self.y])
+            if first_enrolled:
+                order = np.argsort(self.y, kind="stable")
             gallery, probes = self.X[order[starts]], self.X[order[starts + 1]]
             squares = np.vecdot(gallery, gallery)
             for rows in np.array_split(np.arange(self.size), self.size // 200):
@@ -50,6 +56,8 @@ class Population:
         return self.X[rows], self.y[rows]
 
     def predict(self, name, n_identities, fpir, seeds, **options):
+        if self.first_enrolled:
+            options["enrolled"] = np.arange(2 * n_identities) % 2 == 0
         curves = [
             identification_curve(
                 *self.draw(n_identities, seed), self.size, fpir=fpir, **options
@@ -69,7 +77,14 @@ class Population:
         if fpir:
             real = [np.mean(self.strangers <= curve.thresholds) for curve in curves]
             factor = np.exp(np.abs(np.log(np.divide(real, fpir))).mean())
-            detail += f", real FPIR off by a factor of {factor:.2f}"
+            low, high = np.vstack([curve.fpir_interval for curve in curves]).T
+            strict, lenient = np.vstack([c.threshold_interval for c in curves]).T
+            exact = np.quantile(self.strangers, fpir)
+            detail += (
+                f", real FPIR off by a factor of {factor:.2f} and held in "
+                f"{np.sum((low <= real) & (real <= high))}, threshold held in "
+                f"{np.sum((strict <= exact) & (exact <= lenient))}"
+            )
         report(
             f"{name}, {n_identities} to {self.size}, fpir={fpir}, mean absolute error",
             np.abs(accuracy - truth).mean(),
