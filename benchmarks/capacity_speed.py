@@ -21,6 +21,8 @@ def shuffled(n_identities, rows, d=128):
 
 
 def fit():
+    small = partial(GaussianCapacityEstimator().fit, *shuffled(100, 10, 16))
+    report("fit on (1000, 16), milliseconds", 1000 * seconds(small, repeats=50))
     X, y = shuffled(100_000, 10)
     gram = seconds(lambda: X.T @ X)
     for dtype in ("float64", "float32"):

@@ -1,6 +1,6 @@
 """Time and memory of the gallery tools.
 
-Words on the command line choose among: growth, million, verification, small.
+Words on the command line choose among: growth, million, verification, audit, small.
 """
 
 import sys
@@ -12,6 +12,7 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import det_curve
 
 from sklearn_lld.capacity import (
+    audit_identities,
     compare_embeddings,
     identification_curve,
     max_gallery_size,
@@ -62,6 +63,12 @@ def verification():
     report_memory("verification_curve, 100,000 x 128", call)
 
 
+def audit():
+    for rows_each in (4, 2):
+        call = partial(audit_identities, *people(100_000, rows_each))
+        report_memory(f"audit_identities, 100,000 x 128, {rows_each} rows each", call)
+
+
 def small():
     X, y = people(800)
     calls = {
@@ -70,11 +77,14 @@ def small():
         "max_gallery_size with fpir": lambda: max_gallery_size(X, y, fpir=0.01),
         "compare_embeddings": lambda: compare_embeddings({1: X, 2: X[:, :64]}, y, 2000),
     }
-    for name, call in calls.items():
-        report(f"{name}, 200 identities, seconds", seconds(call, repeats=2))
+    times = {name: seconds(call) for name, call in calls.items()}
+    for name, time_taken in times.items():
+        report(f"{name}, 200 identities, seconds", time_taken)
+    ratio = times["the same with fpir"] / times["max_gallery_size with fpir"]
+    report("a curve with fpir over a size without an interval", ratio)
 
 
 if __name__ == "__main__":
-    for part in (growth, million, verification, small):
+    for part in (growth, million, verification, audit, small):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

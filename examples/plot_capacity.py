@@ -77,7 +77,7 @@ print(f"Largest gallery with 90% rank-1 accuracy: {size:,} ({lower:,} to {upper:
 print(
     "The bound packs equal Gaussian ellipsoids with no gaps, at the best places.\n"
     "Real people fall at random, some close together, and some rows are far noisier\n"
-    "than the rest. Compare embeddings by the bound; size a system by the gallery."
+    "than the rest. Size a system, and choose an embedding, by the gallery."
 )
 
 # %%
@@ -89,7 +89,7 @@ print(
 #   rows that are much noisier.
 # - Its ``far`` is the share of an identity's rows outside its own ellipsoid, not a
 #   measured rate of impostors.
-# - Every added dimension multiplies it, so compare bounds only at one dimension.
+# - Every added dimension multiplies it, and it does not rank embeddings.
 #
 # The fitted model is also a matcher. Its log ratio for two rows is above 0 where they
 # more likely show one person than two.

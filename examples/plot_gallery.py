@@ -25,8 +25,9 @@ X, person = sample.data, sample.target
 from sklearn_lld.capacity import identification_curve, max_gallery_size
 
 size, lower, upper = max_gallery_size(X, person, 0.95, fpir=0.05, return_interval=True)
-print(f"Enrol up to {size:,} people, and accept distances up to {size.threshold:.2f}.")
+print(f"Enrol up to {size:,} people, and accept distances up to {size.threshold}.")
 print(f"The 90% interval for that size runs from {lower:,} to {upper:,}.")
+print("The real FPIR will be from {:.1%} to {:.1%}.".format(*size.fpir_interval))
 
 # %%
 # Does it hold?
@@ -61,7 +62,7 @@ for name, fpir in [("No strangers", None), ("5% of strangers let in", 0.05)]:
     IdentificationCurveDisplay.from_predictions(curve, name=name, ax=left)
 left.plot(size, 0.95, "ko")
 left.annotate(
-    f"{size:,} people at\nthreshold {size.threshold:.2f}",
+    f"{size:,} people at\nthreshold {size.threshold:.5g}",
     (size, 0.95),
     xytext=(-8, -8),
     textcoords="offset points",

@@ -5,6 +5,7 @@ import numpy as np
 from sklearn_lld._identities.means import cache_blocks
 from sklearn_lld._identities.roles import Roles
 from sklearn_lld._identities.sampling import mated_pairs, row_keys, some
+from sklearn_lld._utils.blocks import row_blocks
 
 # Rows this close, as a share of the noise, are one row computed or stored twice: in 16
 # bits, or in single precision where distinct rows come that close by chance.
@@ -71,11 +72,16 @@ def _first_copies(X: np.ndarray, ids: np.ndarray, tolerance: np.ndarray) -> np.n
         ranges = np.ptp(some(X).astype(np.float64), axis=0)
         direction = draws / np.where(ranges > 0, ranges, np.inf)
         keys = np.hstack([X[rows] @ direction for rows in cache_blocks(X)])
-        order = np.argsort(ids + (keys + 0.5) % 1)
-        starts = np.diff(ids[order], prepend=-1) != 0
-        for block in cache_blocks(X[1:]):
-            rows = X[order[block.start : block.stop + 1]].astype(np.float64)
-            starts[1:][block] |= (np.abs(np.diff(rows, axis=0)) > tolerance).any(axis=1)
+        keys = ids + (keys + 0.5) % 1
+        order = np.argsort(keys)
+        # Only neighbours whose keys are close can be copies; 1e-6 is for rounding.
+        apart = np.diff(keys[order]) > np.abs(direction) @ tolerance + 1e-6
+        close = np.flatnonzero(~apart & (np.diff(ids[order]) == 0))
+        starts = np.ones(len(X), dtype=bool)
+        for block in row_blocks(len(close), X.shape[1]):
+            i = close[block]
+            steps = np.abs(X[order[i + 1]].astype(np.float64) - X[order[i]])
+            starts[i + 1] = (steps > tolerance).any(axis=1)
     return np.minimum.reduceat(order, np.flatnonzero(starts))
 
 

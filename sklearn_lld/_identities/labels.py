@@ -47,12 +47,13 @@ def wrong_labels(
         share = nearer / np.maximum(np.count_nonzero(strangers, axis=1), 1)
         return 1 - (1 - share) ** n_mates[i]
 
-    blocks = row_blocks(len(rows), len(templates), 2**17)
-    chance = np.hstack(
-        [chances(compare(rows[i], templates), templates, i) for i in blocks]
-    )
+    # Only the farthest rows can be suspect, or tell that the embedding is weak.
+    chance, farthest = np.zeros(len(rows)), np.argsort(own)[int(0.6 * len(own)) :]
+    for block in row_blocks(len(farthest), len(templates), 2**17):
+        i = farthest[block]
+        chance[i] = chances(compare(rows[i], templates), templates, i)
     # In a weak embedding many a right label has a high chance, so the line rises.
-    line = max(SUSPECT, np.quantile(chance, 0.75) / SUSPECT)
+    line = max(SUSPECT, np.sort(chance)[3 * len(rows) // 4] / SUSPECT)
     suspects = np.flatnonzero(chance > line)
     # A very noisy row is far from everybody. Seen from there, its mate is no stranger.
     for block in row_blocks(len(suspects), len(probes)):

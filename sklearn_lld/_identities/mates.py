@@ -16,7 +16,7 @@ Compare: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 # A row is compared with at most this many rows of its identity,
 MAX_MATES = 16
 # and this many rows are compared at once.
-TILE = 128
+TILE = 96
 # Fewer identities cannot show that clumps are the rule.
 MIN_CLUMPED = 10
 
@@ -46,14 +46,15 @@ def find_mates(roles: Roles, rows: np.ndarray, compare: Compare) -> Mates:
     ) % size
     partners = templates[places]
     mated = roles.are_mates(probes[:, None], partners) & (np.arange(width) < size)
+    kept = mated.any(axis=1)
     probes, places, partners, mated = (
-        array[mated.any(axis=1)] for array in (probes, places, partners, mated)
+        a[kept] for a in (probes, places, partners, mated)
     )
     distances = np.empty(mated.shape)
     for i in row_blocks(len(probes), 1, TILE):
-        needed, columns = np.unique(places[i], return_inverse=True)
-        table = compare(probes[i], templates[needed])
-        distances[i] = np.take_along_axis(table, columns.reshape(-1, width), axis=1)
+        low, high = places[i].min(), places[i].max()
+        table = compare(probes[i], templates[low : high + 1])
+        distances[i] = table[np.arange(len(table))[:, None], places[i] - low]
     return Mates(probes, partners, np.where(mated, distances, np.inf))
 
 
@@ -68,7 +69,7 @@ def clumps(mates: Mates, roles: Roles, floors: np.ndarray | float) -> Iterator[F
     if len(np.unique(roles.ids[mates.rows[enough]])) < MIN_CLUMPED:
         return
     logs = np.sort(np.log(np.where(usable, distances, np.nan)[enough]))
-    *_, second, widest = np.sort(np.nan_to_num(np.diff(logs))).T
+    *_, second, widest = np.sort(np.fmax(np.diff(logs), 0)).T
     # Noise in few dimensions leaves wide gaps too, but several of like width.
     if np.median(widest - 3 * second) > np.log(2):
         message = (

@@ -29,7 +29,7 @@ def size_limit(counts: np.ndarray) -> int:
 
 def cache_blocks(X: np.ndarray) -> Iterator[slice]:
     """Rows that fit in the cache, but enough to make a (d, d) update worth its cost."""
-    return row_blocks(len(X), min(X.shape[1], 128), 2**17)
+    return row_blocks(len(X), min(X.shape[1], 128), 2**18)
 
 
 def add_by_identity(sums: np.ndarray, block: np.ndarray, ids: np.ndarray) -> None:

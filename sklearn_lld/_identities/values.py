@@ -131,7 +131,7 @@ def _repeated_rows(X: np.ndarray, ids: np.ndarray, steps: np.ndarray) -> np.ndar
         # Two identities may share a row by a wrong label, but not a row of one value.
         flat = (common == common[:, :1]).all(axis=1)
         suspects = list(common[owners[commonest] > 2 - flat])
-    if not rows.any(axis=1).all():
+    if all(map(np.any, suspects)) and not rows.any(axis=1).all():
         suspects.append(np.zeros(X.shape[1]))
     return np.array(suspects, dtype=np.float64)
 
@@ -146,9 +146,9 @@ def _stands_out(count: int, n_rows: int, agree: np.ndarray) -> bool:
     independent = np.prod(share + (1 - share) * agree.mean(axis=0))
     misses = (~agree).sum(axis=1)
     near = np.mean(misses < max(2, np.median(misses) / 4))
-    expected = n_rows * (2 * independent + 10 * near)
-    # The margin is for chance, and vanishes where no other row shares any value.
-    return bool(count > expected + 6 * min(1, agree.mean(axis=1).max() ** 2 * 2))
+    # A margin for chance, which vanishes if no other row shares any of its values.
+    margin = 6 * min(1, 2 * agree.mean(axis=1).max() ** 2)
+    return bool(count > n_rows * (2 * independent + 10 * near) + margin)
 
 
 def _are_unrelated(

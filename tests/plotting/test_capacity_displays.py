@@ -104,3 +104,28 @@ def test_det_display_draws_rates_on_normal_deviate_axes(noise, ax):
     assert_allclose(ax.xaxis.get_transform().transform(rates), norm.ppf(rates))
     assert ax.get_xlim()[0] == pytest.approx(curve.min_fmr)
     assert ax.get_legend().get_texts()[0].get_text() == "$a"
+
+
+def test_a_rate_too_low_to_count_is_dashed_within_the_sample(ax):
+    curve = identification_curve(PEOPLE.data, PEOPLE.target, fpir=0.002, n_resamples=2)
+    display = IdentificationCurveDisplay.from_predictions(curve, ax=ax)
+    # 60 × 60 pairs hold one false match at that rate in a gallery of 7.
+    assert display.line_.get_xdata().max() == 7
+    assert display.extrapolated_line_.get_xdata().min() == 7
+
+
+@pytest.mark.parametrize("kind", ["accuracy", "fpir"])
+def test_subgroups_are_drawn(kind, ax):
+    data, options = (PEOPLE.data, PEOPLE.target), {"subgroups": PEOPLE.target % 2}
+    curve = identification_curve(*data, [5, 50], fpir=0.2, n_resamples=5, **options)
+    display = IdentificationCurveDisplay.from_predictions(curve, kind=kind, ax=ax)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1"]
+    assert_array_equal(
+        display.subgroup_lines_[1].get_ydata(), curve.by_subgroup[1][kind]
+    )
+
+    curve = verification_curve(*data, n_resamples=5, **options)
+    display = VerificationCurveDisplay.from_predictions(curve, at_fmr=0.01, ax=ax)
+    line, rates = display.subgroup_lines_[1], curve.rates_at(curve.threshold_at(0.01))
+    (dot,) = line.get_xydata()[line.get_markevery()]
+    assert_array_equal(dot, [rates.by_subgroup[1].fmr, rates.by_subgroup[1].fnmr])

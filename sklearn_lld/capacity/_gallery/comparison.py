@@ -14,7 +14,7 @@ from sklearn_lld.capacity._gallery.curves import check_sizes
 from sklearn_lld.capacity._gallery.embeddings import Embeddings
 from sklearn_lld.capacity._gallery.experiment import Experiment, Settings, interval
 from sklearn_lld.capacity._gallery.matchers import Metric
-from sklearn_lld.capacity._gallery.sample import Sample
+from sklearn_lld.capacity._gallery.sample import GallerySample
 from sklearn_lld.capacity._gallery.subgroups import read_subgroups
 
 
@@ -110,7 +110,7 @@ def compare_embeddings(
         rng = deepcopy(shared_rng)
         try:
             rows = Embeddings(X, roles, metrics[name])
-            sample = Sample(rows, n_templates, check_rows, rng, keys)
+            sample = GallerySample(rows, n_templates, check_rows, rng, keys)
         except ValueError as error:
             raise ValueError(f"In embedding {name!r}: {error}") from error
         keys, experiment = sample.keys, Experiment(sample, settings, rng, groups)

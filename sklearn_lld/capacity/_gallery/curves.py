@@ -12,7 +12,7 @@ from sklearn_lld._utils.validation import check_numbers, check_real, private_rng
 from sklearn_lld.capacity._gallery.embeddings import Embeddings
 from sklearn_lld.capacity._gallery.experiment import Experiment, Settings
 from sklearn_lld.capacity._gallery.matchers import Metric
-from sklearn_lld.capacity._gallery.sample import Sample
+from sklearn_lld.capacity._gallery.sample import GallerySample
 from sklearn_lld.capacity._gallery.subgroups import read_subgroups
 
 # Far more than any gallery holds, and still exact as a float.
@@ -153,7 +153,7 @@ def identification_curve(
     )
     roles, rng = read_roles(y, enrolled, occasions), private_rng(random_state)
     groups = read_subgroups(subgroups, len(roles.ids))
-    sample = Sample(Embeddings(X, roles, metric), n_templates, check_rows, rng)
+    sample = GallerySample(Embeddings(X, roles, metric), n_templates, check_rows, rng)
     settings = Settings(fpir, rank, coverage, n_resamples, max_pairs, verbose)
     experiment = Experiment(sample, settings, rng, groups)
     if sizes is None:
@@ -286,14 +286,14 @@ def max_gallery_size(
     2000
     >>> size = max_gallery_size(people.data, people.target, accuracy=0.9, fpir=0.1)
     >>> round(size, -2), round(size.threshold, 1)
-    (400, 2.8)
+    (300, 2.8)
     """
     accuracy = check_real(accuracy, "accuracy", 0, 1, closed="neither")
     has_intervals = return_interval or subgroups is not None
     n_resamples = n_resamples if has_intervals else 1
     roles, rng = read_roles(y, enrolled, occasions), private_rng(random_state)
     groups = read_subgroups(subgroups, len(roles.ids))
-    sample = Sample(Embeddings(X, roles, metric), n_templates, check_rows, rng)
+    sample = GallerySample(Embeddings(X, roles, metric), n_templates, check_rows, rng)
     settings = Settings(fpir, rank, coverage, n_resamples, max_pairs, verbose)
     experiment = Experiment(sample, settings, rng, groups)
 

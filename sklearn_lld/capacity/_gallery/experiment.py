@@ -13,7 +13,7 @@ from sklearn_lld._utils.validation import check_real
 from sklearn_lld.capacity._gallery.matchers import TIE
 from sklearn_lld.capacity._gallery.newcomers import N_NEAREST, Newcomers, Weightings
 from sklearn_lld.capacity._gallery.reach import find_obstacle
-from sklearn_lld.capacity._gallery.sample import Sample
+from sklearn_lld.capacity._gallery.sample import GallerySample
 from sklearn_lld.capacity._gallery.subgroups import Subgroups
 from sklearn_lld.capacity._gallery.thresholds import (
     Strangers,
@@ -64,7 +64,7 @@ class Experiment:
 
     def __init__(
         self,
-        sample: Sample,
+        sample: GallerySample,
         settings: Settings,
         rng: np.random.Generator,
         subgroups: Subgroups | None = None,
@@ -132,9 +132,7 @@ class Experiment:
             accuracies.append(self._accuracy_rates(size, self._accuracies(size, found)))
             if hazards is not None:
                 rates.append(self._false_match_rates(size, found[0], *hazards))
-                thresholds.append(
-                    [found[0], *interval(found[1:], found[0], self.coverage)]
-                )
+                thresholds.append(self._threshold_interval(size, found, *hazards))
 
         def summary(column: int) -> Bunch:
             accuracy, lower, upper = np.array(accuracies)[..., column].T
@@ -217,13 +215,38 @@ class Experiment:
             weights, masks = self._impostor_weights, self.searching[self.trials.pair]
             means = _ratio(weights @ (chances[:, None] * masks), weights @ masks)
             rates = (rates * means / np.where(means[:, :1], means[:, :1], 1)).clip(0, 1)
-        # A subgroup may show no false match at all. So the unseen identity matches one
-        # of the sample's, which the counted part of a gallery holds with this chance.
-        is_enrolled = min(size, self.n_measured) / self.n_identities
-        unseen = _ratio(self.unseen, self.n_searching) * is_enrolled
+        unseen = _ratio(self.unseen, self.n_searching) * self._unseen_rate(
+            size, threshold
+        )
         lower = interval(rates[1:], rates[0], self.coverage)[0]
         upper = interval(rates[1:] + unseen, rates[0], self.coverage)[1]
         return Rates(rates[0], lower, np.minimum(upper, 1))
+
+    def _threshold_interval(
+        self, size: int, found: np.ndarray, grid: np.ndarray, hazards: np.ndarray
+    ) -> list[float]:
+        """The estimate among the thresholds `found`, and the ends of its interval."""
+        # The unseen false match may lie below the grid.
+        wider = np.append(self._mate_quantiles[self._mate_quantiles < grid[0]], grid)
+        hazards = np.pad(hazards[1:], [(0, 0), (len(wider) - len(grid), 0)])
+        hazards += self.unseen / self.n_searching[0] * self._unseen_rate(size, wider)
+        strict = np.minimum(found[1:], self.strangers.solve(wider, hazards))
+        lower, upper = interval(np.c_[strict, found[1:]], found[[0, 0]], self.coverage)
+        return [found[0], lower[0], upper[1]]
+
+    def _unseen_rate(self, size: int, thresholds: np.ndarray | float) -> np.ndarray:
+        """The FPIR of the unseen identity, for a sample may show no false match at all.
+
+        It is as near as a mate to one of the sample's, which the counted part of the
+        gallery may hold.
+        """
+        quantiles = self._mate_quantiles
+        within = np.interp(thresholds, quantiles, np.linspace(0, 1, len(quantiles)))
+        return within * min(size, self.n_measured) / self.n_identities
+
+    @cached_property
+    def _mate_quantiles(self) -> np.ndarray:
+        return np.quantile(self.mates[self.pairs.mate >= 0], np.linspace(0, 1, 21))
 
     def _within_rank(self, size: int) -> np.ndarray:
         """Each pair's chance of success in a gallery drawn from the sample."""

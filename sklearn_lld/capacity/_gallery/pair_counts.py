@@ -6,7 +6,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from sklearn_lld._utils.blocks import row_blocks
-from sklearn_lld.capacity._gallery.sample import Sample, Side
+from sklearn_lld.capacity._gallery.sample import GallerySample, Side
 
 # Beyond this many pairs of two identities, only the nearest are all counted, and the
 # others through a sample of this size, which is exact to a few parts in 10,000.
@@ -28,7 +28,7 @@ class PairCounts(NamedTuple):
 
 
 def count_pairs(
-    sample: Sample,
+    sample: GallerySample,
     grid: np.ndarray,
     pilot: np.ndarray,
     among: np.ndarray,
@@ -38,7 +38,7 @@ def count_pairs(
 
     Parameters
     ----------
-    sample : Sample
+    sample : GallerySample
         The rows.
     grid : ndarray of shape (n_thresholds,)
         Ascending thresholds.
@@ -103,7 +103,7 @@ def _rows_and_shares(side: Side, among: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _count_nonmated(
-    sample: Sample,
+    sample: GallerySample,
     probes: np.ndarray,
     probe_shares: np.ndarray,
     templates: np.ndarray,

@@ -6,13 +6,13 @@ from scipy.stats import chi
 
 from sklearn_lld.capacity._gallery.matchers import TIE, Custom, Dot
 from sklearn_lld.capacity._gallery.precomputed import Precomputed
-from sklearn_lld.capacity._gallery.sample import Sample
+from sklearn_lld.capacity._gallery.sample import GallerySample
 
 # Probes, and templates, whose distances show the shape of a score.
 N_COMPARED = 256
 
 
-def find_obstacle(sample: Sample) -> str | None:
+def find_obstacle(sample: GallerySample) -> str | None:
     """Why no gallery beyond the sample can be predicted, or None."""
     if isinstance(sample.matcher, Dot) and _has_long_rows(sample):
         return (
@@ -29,7 +29,7 @@ def find_obstacle(sample: Sample) -> str | None:
     return None
 
 
-def _has_long_rows(sample: Sample) -> bool:
+def _has_long_rows(sample: GallerySample) -> bool:
     """Whether the longest rows stand out, and far more than Gaussian rows would."""
     positions = sample.templates.draw(sample.in_gallery, 8 * N_COMPARED).positions
     templates = sample.enrol(positions)
@@ -39,7 +39,7 @@ def _has_long_rows(sample: Sample) -> bool:
     return bool(long > usual * max(1.6, gaussian**2) > 0)
 
 
-def _is_squashed(sample: Sample) -> bool:
+def _is_squashed(sample: GallerySample) -> bool:
     """Whether impostors pile up at the worst value, and thin out too slowly from there.
 
     The share of points within a distance is a power of it, which only grows as the
@@ -56,8 +56,10 @@ def _is_squashed(sample: Sample) -> bool:
     # Three standard deviations out, or as far as leaves ten pairs of identities.
     reach = -ndtri(np.clip(20 / sample.in_gallery.sum() ** 2, ndtr(-3), 0.05))
     levels = ndtr(reach * np.array([-1, -0.5, 0, 0.5]))
-    logs = np.log(np.maximum(np.quantile(impostors, levels) - floor, TIE))
-    near, middle, far = np.diff(logs)
+    gaps = np.quantile(impostors, levels) - floor
+    if gaps[0] <= TIE:  # Short codes: even strangers match exactly.
+        return False
+    near, middle, far = np.diff(np.log(gaps))
     near_fall, middle_fall, _ = np.diff(np.log(levels))
     # Each margin is beyond what distances in one dimension, or clusters, give.
-    return bool(near / near_fall > 1.2 * middle / middle_fall and middle > 1.5 * far)
+    return bool(near / near_fall > 1.2 * middle / middle_fall and middle >= 1.5 * far)

@@ -71,7 +71,7 @@ class Pairs(NamedTuple):
     share: np.ndarray  # (n_pairs,), of its weight
 
 
-class Sample:
+class GallerySample:
     """The distinct rows in a random order, as probes and as templates.
 
     The template at a position is made of `n_templates` rows: that one, and one from

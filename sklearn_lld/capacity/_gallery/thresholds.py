@@ -85,12 +85,12 @@ class Strangers:
         self, grid: np.ndarray, hazards: np.ndarray, n_counted: int
     ) -> np.ndarray:
         """Where the :meth:`hazards` reach the FPIR, (n_weightings,)."""
-        found = self._solve(grid, hazards)
+        found = self.solve(grid, hazards)
         if grid is self.grid or not n_counted:
             return found
         # Newcomers never allow a more lenient threshold.
         return np.minimum(
-            found, self._solve(self.grid, self._counted_hazards(n_counted))
+            found, self.solve(self.grid, self._counted_hazards(n_counted))
         )
 
     def chances(self, size: int, threshold: float) -> np.ndarray:
@@ -122,7 +122,7 @@ class Strangers:
         shares[1:] += np.bincount(below.astype(np.intp), chances * above)[:-1]
         return shares
 
-    def _solve(self, grid: np.ndarray, hazards: np.ndarray) -> np.ndarray:
+    def solve(self, grid: np.ndarray, hazards: np.ndarray) -> np.ndarray:
         """Interpolate each row of `hazards` where it first passes that of the FPIR."""
         passed = hazards > self.hazard
         right = np.where(passed.any(axis=1), passed.argmax(axis=1), len(grid) - 1)

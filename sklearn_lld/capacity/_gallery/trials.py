@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from sklearn_lld._identities.sampling import count_up
 from sklearn_lld._utils.blocks import BLOCK_ELEMENTS, row_blocks
 from sklearn_lld.capacity._gallery.matchers import TIE
-from sklearn_lld.capacity._gallery.sample import Pairs, Sample
+from sklearn_lld.capacity._gallery.sample import GallerySample, Pairs
 
 # Enough that the draw of galleries adds little to the sampling error of identities.
 N_TRIALS = 10_000
@@ -39,7 +39,7 @@ class Trials(NamedTuple):
 
 
 def run_trials(
-    sample: Sample,
+    sample: GallerySample,
     pairs: Pairs,
     mates: np.ndarray,
     ranks: np.ndarray,
@@ -121,7 +121,7 @@ def probe_blocks(n_probes: int, n_enrolled: int) -> list[slice]:
     return list(row_blocks(n_probes, n_enrolled, int(elements)))
 
 
-def lattice_step(sample: Sample, pairs: Pairs) -> float:
+def lattice_step(sample: GallerySample, pairs: Pairs) -> float:
     """The smallest gap between distances if many of them tie, and otherwise 0."""
     mated = np.flatnonzero(pairs.mate >= 0)
     few = mated[:: 1 + len(mated) // 128]

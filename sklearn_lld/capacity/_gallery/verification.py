@@ -15,7 +15,7 @@ from sklearn_lld.capacity._gallery.embeddings import Embeddings
 from sklearn_lld.capacity._gallery.experiment import interval
 from sklearn_lld.capacity._gallery.matchers import TIE, Metric, just_above
 from sklearn_lld.capacity._gallery.pair_counts import PairCounts, count_pairs
-from sklearn_lld.capacity._gallery.sample import Sample
+from sklearn_lld.capacity._gallery.sample import GallerySample
 from sklearn_lld.capacity._gallery.subgroups import read_subgroups
 
 # Thresholds from each kind of pair. With more pairs, rates are resolved to under 1%.
@@ -239,7 +239,7 @@ def verification_curve(
     coverage = check_real(coverage, "coverage", 0, 1, closed="neither")
     roles, rng = read_roles(y, enrolled, occasions), private_rng(random_state)
     groups = read_subgroups(subgroups, len(roles.ids))
-    sample = Sample(Embeddings(X, roles, metric), 1, check_rows, rng)
+    sample = GallerySample(Embeddings(X, roles, metric), 1, check_rows, rng)
     weights = sample.bootstrap(n_resamples, rng)
     mated, nonmated = _pilot_distances(sample)
     grid = just_above(np.r_[_spread(mated), _spread(nonmated)])
@@ -294,7 +294,7 @@ def _curve(
     )
 
 
-def _pilot_distances(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _pilot_distances(sample: GallerySample) -> tuple[np.ndarray, np.ndarray]:
     """Some distances within identities, and some between them."""
     mated = sample.mate_distances(sample.draw_pairs(N_PILOT))
     everyone = np.ones(len(sample.groups), dtype=bool)

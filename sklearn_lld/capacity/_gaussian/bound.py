@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.stats import chi2
+from scipy.special import chdtri, gammaincinv
 
 # Dimensions for each degree of freedom, beyond which a determinant is mostly noise.
 MAX_LOAD = 0.9
@@ -43,14 +43,19 @@ def log10_bound(
     log10_volume_ratio: float, rank: int, far: np.ndarray, population_fraction: float
 ) -> np.ndarray:
     """How many identity ellipsoids fit in the population's, in log10, for each rate."""
-    radii = chi2.ppf(population_fraction, rank) / chi2.isf(far, rank)
+    # Both are quantiles of chi-squared, the second from above.
+    radii = 2 * gammaincinv(rank / 2, population_fraction) / chdtri(rank, far)
     return np.maximum(log10_volume_ratio + rank / 2 * np.log10(radii), 0.0)
 
 
 def axis_volume_ratio(
     spread: np.ndarray, share: float, between_dof: float, within_dof: float, pooled: int
 ) -> VolumeRatio:
-    """Volume ratio for variances of single axes, or shared by `pooled` of them."""
+    """Volume ratio for variances of single axes, or shared by `pooled` of them.
+
+    `between_dof` and `within_dof` are the degrees of freedom behind each variance of
+    the means and of the rows. The module's docstring defines `spread` and `share`.
+    """
     total = np.maximum(spread + 1 - share, np.finfo(np.float64).eps)
     part = spread / total
 

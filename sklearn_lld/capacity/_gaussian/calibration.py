@@ -5,7 +5,10 @@ of `middle`: straight where mated and non-mated pairs overlap, and logarithmic b
 where Gaussian ratios exaggerate most.
 """
 
+from functools import lru_cache
+
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import expit
 
 # Groups of ratios in the fit. Doubling them moves Cllr by under 1e-4.
@@ -37,14 +40,17 @@ def fit_calibration(
     (positives, positive_mass), (negatives, negative_mass) = map(
         _condense, (mated, non_mated)
     )
-    ratios, mass = np.r_[positives, negatives], np.r_[positive_mass, negative_mass] / 2
+    ratios, mass = (
+        np.append(positives, negatives),
+        np.append(positive_mass, negative_mass) / 2,
+    )
     signs = np.repeat([1, -1], [len(positives), len(negatives)])
     bent = np.arcsinh((ratios - middle) / width)
     design = np.stack([np.ones_like(bent), bent.clip(max=0), bent.clip(min=0)], axis=1)
     # Platt's soft targets keep the slopes finite where the pairs are separable.
     targets = np.where(signs > 0, 1 - 1 / (len(mated) + 2), 1 / (len(non_mated) + 2))
     offset, *slopes = _logistic_regression(design, targets, mass)
-    parameters = np.r_[middle, width, offset, np.maximum(slopes, MIN_SLOPE)]
+    parameters = np.array([middle, width, offset, *np.maximum(slopes, MIN_SLOPE)])
 
     raw, mapped = (
         float(mass @ log_loss(signs * calibrate(ratios, p))) for p in (None, parameters)
@@ -60,10 +66,15 @@ def log_loss(ratios: np.ndarray) -> np.ndarray:
 
 def _condense(ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Means and shares of runs of ratios, which start with the hardest, one by one."""
-    ends = np.unique(np.round(len(ratios) ** np.linspace(0, 1, N_GROUPS)).astype(int))
-    starts = np.r_[0, ends[:-1]]
-    lengths = ends - starts
+    starts, lengths = _runs(len(ratios))
     return np.add.reduceat(ratios, starts) / lengths, lengths / len(ratios)
+
+
+@lru_cache(maxsize=2)  # Every candidate matcher has the same two numbers of pairs.
+def _runs(n: int) -> tuple[np.ndarray, np.ndarray]:
+    ends = np.unique(np.round(n ** np.linspace(0, 1, N_GROUPS)).astype(int))
+    starts = np.append(0, ends[:-1])
+    return starts, ends - starts
 
 
 def _logistic_regression(
@@ -76,8 +87,8 @@ def _logistic_regression(
         chances = expit(design @ coef)
         gradient = (mass * (chances - targets)) @ design
         curvature = (design.T * (mass * chances * (1 - chances))) @ design
-        step = np.linalg.solve(curvature + ridge, gradient)
+        step = lapack.dgesv(curvature + ridge, gradient)[2]
         coef -= step
-        if gradient @ step < 1e-12:
+        if gradient @ step < 1e-10:
             break
     return coef

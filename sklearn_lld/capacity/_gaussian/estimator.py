@@ -28,8 +28,17 @@ from sklearn_lld._utils.validation import (
 from sklearn_lld.capacity._gaussian.bound import log10_bound, warn_if_unsure
 from sklearn_lld.capacity._gaussian.calibration import calibrate
 from sklearn_lld.capacity._gaussian.jackknife import jackknife_margin, leave_groups_out
-from sklearn_lld.capacity._gaussian.matcher import Gallery, Matcher, Rows, most_likely
-from sklearn_lld.capacity._gaussian.model import COVARIANCE_TYPES, Sample, fit_model
+from sklearn_lld.capacity._gaussian.matcher import (
+    Gallery,
+    LikelihoodRatio,
+    Projected,
+    most_likely,
+)
+from sklearn_lld.capacity._gaussian.model import (
+    COVARIANCE_TYPES,
+    IdentityRows,
+    fit_model,
+)
 from sklearn_lld.capacity._gaussian.scoring import cllr
 from sklearn_lld.capacity._gaussian.selection import select_matcher
 
@@ -180,7 +189,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         if self.check_rows:
             check_identities(X, roles, kept, variances)
         self.identities_ = roles.names
-        enrolled = Sample(X, variances, roles.ids).take(kept)
+        enrolled = IdentityRows(X, variances, roles.ids).take(kept)
         self.counts_ = np.bincount(enrolled.ids)
         used = self.counts_ >= self.min_samples_per_identity
         if used.sum() < 2:
@@ -300,7 +309,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         """
         first, second = self._project(A), self._project(B)
         check_consistent_length(first.Z, second.Z)
-        return Matcher(**self._matcher).log_ratios(first, second)
+        return LikelihoodRatio(**self._matcher).log_ratios(first, second)
 
     def score_matrix(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
         """Give :meth:`score_pairs` for every row of A with every row of B.
@@ -318,7 +327,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             Calibrated natural log of the likelihood ratio, same against different.
         """
         first, second = self._project(A), self._project(B)
-        return Matcher(**self._matcher).log_ratios(first, second, crossed=True)
+        return LikelihoodRatio(**self._matcher).log_ratios(first, second, crossed=True)
 
     def score(
         self,
@@ -357,9 +366,9 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         roles = _read_roles(X, y, occasions)
         weights = check_weights(sample_weight, len(X))
         kept = independent_rows(X, roles, among=weights > 0)
-        X, variances, ids = Sample(X, variances, roles.ids).take(kept)
+        X, variances, ids = IdentityRows(X, variances, roles.ids).take(kept)
         weights = weights[kept] / weights.max()
-        matcher = Matcher(**self._matcher)
+        matcher = LikelihoodRatio(**self._matcher)
         return 1 - cllr(matcher, matcher.project(X, variances), ids, weights)
 
     def __sklearn_tags__(self) -> Tags:
@@ -370,7 +379,7 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         if version == 1 and "means_" in state:  # It matched with the bound's model.
-            matcher = Matcher(
+            matcher = LikelihoodRatio(
                 state["location_"], state["scalings_"], state["signal_to_noise_"]
             )
             gallery = matcher.enrol_means(state["means_"], state["counts_"])
@@ -404,9 +413,11 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
             raise ValueError("X[..., 1] holds a negative variance.")
         return X[..., 0], X[..., 1]
 
-    def _project(self, X: ArrayLike) -> Rows:
+    def _project(self, X: ArrayLike) -> Projected:
         check_is_fitted(self)
-        return Matcher(**self._matcher).project(*self._read_rows(X, reset=False))
+        return LikelihoodRatio(**self._matcher).project(
+            *self._read_rows(X, reset=False)
+        )
 
     def _bound(self, log10_volume_ratio: float, far: ArrayLike | None) -> np.ndarray:
         self._check_parameters()  # They may have been set since the fit.
@@ -426,7 +437,7 @@ def split_calibration(
     model: GaussianCapacityEstimator, has_variances: bool
 ) -> tuple[GaussianCapacityEstimator, Callable[[np.ndarray], np.ndarray]]:
     """A copy of a fitted model that gives raw log ratios, and their calibration."""
-    matcher, raw = Matcher(**model._matcher), copy(model)
+    matcher, raw = LikelihoodRatio(**model._matcher), copy(model)
     raw._matcher = matcher._replace(calibrations=(None, None))._asdict()
     parameters = matcher.calibrations[has_variances and matcher.variances is not None]
     return raw, lambda ratios: calibrate(ratios, parameters)

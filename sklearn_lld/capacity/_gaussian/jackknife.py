@@ -6,19 +6,23 @@ import numpy as np
 from scipy.stats import t as student_t
 from tqdm.auto import tqdm
 
-from sklearn_lld.capacity._gaussian.model import Model, Sample, fit_model
+from sklearn_lld.capacity._gaussian.model import IdentityRows, Model, fit_model
 
 
 def leave_groups_out(
-    sample: Sample,
+    sample: IdentityRows,
     model: Model,
     covariance_type: str,
     n_groups: int,
     rng: np.random.Generator,
     verbose: bool,
 ) -> np.ndarray:
-    """The log10 volume ratio without each of some random groups of identities."""
-    # Dealt in an order that the data set, so that names and row order do not count.
+    """The log10 volume ratio without each of some random groups of identities.
+
+    `model` is the fit of this `covariance_type` to all of `sample`. `rng` deals the
+    identities into `n_groups`, and `verbose` shows a progress bar.
+    """
+    # Sorted by value before the shuffle, so that names and row order do not matter.
     means = (model.scatter.means - model.scatter.center) @ model.axes
     order = rng.permutation(np.argsort(np.vecdot(means, means)))
     groups = np.array_split(order, min(n_groups, len(order)))

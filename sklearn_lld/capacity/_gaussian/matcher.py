@@ -13,14 +13,14 @@ from sklearn_lld.capacity._gaussian.calibration import calibrate
 MAX_PRECISION = 1e3
 
 
-class Rows(NamedTuple):
+class Projected(NamedTuple):
     """Rows on a matcher's axes, along which the average noise has variance 1."""
 
     Z: np.ndarray  # (n, r)
     noise: np.ndarray | None = None  # (n, r), each row's own variances
 
-    def take(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(self.Z[rows], None if self.noise is None else self.noise[rows])
+    def take(self, rows: np.ndarray | slice) -> "Projected":
+        return Projected(self.Z[rows], None if self.noise is None else self.noise[rows])
 
 
 class Gallery(NamedTuple):
@@ -33,7 +33,7 @@ class Gallery(NamedTuple):
     uncertainty: np.ndarray  # (n_runs, r), the variance of a centre
 
 
-class Matcher(NamedTuple):
+class LikelihoodRatio(NamedTuple):
     """Axes along which centres and noise are independent, and a map of log ratios."""
 
     center: np.ndarray  # (d,)
@@ -43,18 +43,20 @@ class Matcher(NamedTuple):
     # Parameters of `calibrate`, for rows without and with variances.
     calibrations: tuple[np.ndarray | None, np.ndarray | None] = (None, None)
 
-    def project(self, X: np.ndarray, variances: np.ndarray | None = None) -> Rows:
+    def project(self, X: np.ndarray, variances: np.ndarray | None = None) -> Projected:
         """Put rows X, (n, d), and their noise variances, (n, d), on the axes."""
         onto = np.multiply if self.axes.ndim == 1 else np.matmul
         Z = np.empty((len(X), len(self.signal)))
         for rows in cache_blocks(X):
             onto(X[rows] - self.center, self.axes, out=Z[rows])
         if variances is None or self.variances is None:
-            return Rows(Z)
+            return Projected(Z)
         noise, average = (onto(v, self.axes**2) for v in (variances, self.variances))
-        return Rows(Z, _relative(noise, average))
+        return Projected(Z, _relative(noise, average))
 
-    def log_ratios(self, A: Rows, B: Rows, crossed: bool = False) -> np.ndarray:
+    def log_ratios(
+        self, A: Projected, B: Projected, crossed: bool = False
+    ) -> np.ndarray:
         """Same against different, for A[i] and B[i], (n,), or all pairs, (n_a, n_b)."""
         if A.noise is None and B.noise is None:
             ratios = _equal_noise_ratios(A.Z, B.Z, self.signal, crossed)
@@ -94,7 +96,7 @@ class Matcher(NamedTuple):
         return Gallery(order, centers, np.concatenate(norms), ends, uncertainty)
 
 
-def most_likely(probes: Rows, gallery: Gallery) -> np.ndarray:
+def most_likely(probes: Projected, gallery: Gallery) -> np.ndarray:
     """Index of the identity with the highest predictive density at each row, (n,)."""
     runs = list(map(slice, np.r_[0, gallery.ends[:-1]], gallery.ends))
     best = []
@@ -126,9 +128,9 @@ def _equal_noise_ratios(
     A: np.ndarray, B: np.ndarray, signal: np.ndarray, crossed: bool
 ) -> np.ndarray:
     cross = signal / (1 + 2 * signal)
-    constant = np.sum(np.log1p(signal) - np.log1p(2 * signal) / 2)
+    constant = np.log1p(signal * cross).sum() / 2
     square = cross * signal / (1 + signal)
-    own_a, own_b = ((constant - Z**2 @ square) / 2 for Z in (A, B))
+    own_a, own_b = (constant - A**2 @ square) / 2, (constant - B**2 @ square) / 2
     if not crossed:
         return (A * B) @ cross + own_a + own_b
     ratios = (A * cross) @ B.T
@@ -138,11 +140,11 @@ def _equal_noise_ratios(
 
 
 def _own_noise_ratios(
-    A: Rows, B: Rows, signal: np.ndarray, crossed: bool
+    A: Projected, B: Projected, signal: np.ndarray, crossed: bool
 ) -> np.ndarray:
     """With unequal noise no matrix product gives the ratios, so add up the axes."""
 
-    def terms(rows: Rows) -> np.ndarray:
+    def terms(rows: Projected) -> np.ndarray:
         """The noise's share of a row's variance, and its expected centre, (2, n, r)."""
         noise = np.ones_like(rows.Z) if rows.noise is None else rows.noise
         return np.stack([noise, rows.Z * np.sqrt(signal)]) / (signal + noise)

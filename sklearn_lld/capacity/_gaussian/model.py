@@ -37,23 +37,25 @@ class Model(NamedTuple):
     volume: VolumeRatio
 
 
-class Sample(NamedTuple):
+class IdentityRows(NamedTuple):
     """Rows, their noise variances if known, and their identities."""
 
     X: np.ndarray  # (n, d)
     variances: np.ndarray | None  # (n, d)
     ids: np.ndarray  # (n,), from 0 without gaps
 
-    def take(self, mask: np.ndarray) -> "Sample":
+    def take(self, mask: np.ndarray) -> "IdentityRows":
         """Keep some rows, and number their identities anew."""
         if mask.all():
             return self
         present = np.bincount(self.ids[mask]) > 0
         variances = None if self.variances is None else self.variances[mask]
-        return Sample(self.X[mask], variances, (present.cumsum() - 1)[self.ids[mask]])
+        return IdentityRows(
+            self.X[mask], variances, (present.cumsum() - 1)[self.ids[mask]]
+        )
 
 
-def fit_model(sample: Sample, covariance_type: str) -> Model:
+def fit_model(sample: IdentityRows, covariance_type: str) -> Model:
     """Fit covariances of the given form. Stated variances set the size of the noise."""
     X, variances, ids = sample
     wide = len(X) < X.shape[1]

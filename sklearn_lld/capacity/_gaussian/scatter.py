@@ -54,6 +54,7 @@ def measure_scatter(X: np.ndarray, ids: np.ndarray, diagonal: bool) -> Scatter:
     counts = np.bincount(ids)
     weights = np.minimum(1, size_limit(counts) / counts)
     order, roots = np.argsort(ids), np.sqrt(weights)[:, None]
+    is_weighted = weights.min() < 1
     # Measuring from a row of X keeps an offset from eating the precision, and makes
     # a constant column exactly zero.
     origin = X[0].astype(np.float64)
@@ -63,7 +64,8 @@ def measure_scatter(X: np.ndarray, ids: np.ndarray, diagonal: bool) -> Scatter:
         block = X[order[rows]].astype(np.float64, copy=False)
         block -= origin
         add_by_identity(means, block, ids[order[rows]])
-        block *= roots[ids[order[rows]]]
+        if is_weighted:
+            block *= roots[ids[order[rows]]]
         within += sum_of_squares(block, diagonal)
 
     means /= counts[:, None]

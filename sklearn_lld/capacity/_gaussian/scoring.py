@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_lld._utils.blocks import row_blocks
 from sklearn_lld.capacity._gaussian.calibration import log_loss
-from sklearn_lld.capacity._gaussian.matcher import Matcher, Rows
+from sklearn_lld.capacity._gaussian.matcher import LikelihoodRatio, Projected
 
 # Rows are paired inside random batches. Those of non-mated pairs hold about this many
 # ordered pairs in all, so up to 4,096 rows are one batch.
@@ -19,9 +19,11 @@ TILE = 64
 Tiles = Iterator[tuple[slice, slice]]
 
 
-def cllr(matcher: Matcher, rows: Rows, ids: np.ndarray, weights: np.ndarray) -> float:
+def cllr(
+    matcher: LikelihoodRatio, rows: Projected, ids: np.ndarray, weights: np.ndarray
+) -> float:
     """Class-balanced log-loss of the ratios in bits; a pair weighs w_i · w_j."""
-    # In an order that the data set, so that names and row order do not count.
+    # Sorted by value before the shuffle, so that names and row order do not matter.
     order = np.argsort(np.vecdot(rows.Z, rows.Z))
     order = np.random.default_rng(0).permutation(order)
     losses = [_non_mated_loss(matcher, rows.take(order), ids[order], weights[order])]
@@ -38,7 +40,7 @@ def cllr(matcher: Matcher, rows: Rows, ids: np.ndarray, weights: np.ndarray) -> 
 
 
 def _non_mated_loss(
-    matcher: Matcher, rows: Rows, ids: np.ndarray, weights: np.ndarray
+    matcher: LikelihoodRatio, rows: Projected, ids: np.ndarray, weights: np.ndarray
 ) -> float | None:
     n_rows = len(ids)
     # Pairs with their own variances cost many times as much.
@@ -50,7 +52,7 @@ def _non_mated_loss(
     # A lone identity meets strangers drawn from the fitted population.
     shape = min(size, 4 * BATCH), len(matcher.signal)
     draws = np.random.default_rng(0).standard_normal(shape)
-    strangers = Rows(draws * np.sqrt(1 + matcher.signal))
+    strangers = Projected(draws * np.sqrt(1 + matcher.signal))
     losses = [
         log_loss(-matcher.log_ratios(rows.take(block), strangers, True)).mean(axis=1)
         for block in row_blocks(n_rows, len(draws))
@@ -59,14 +61,18 @@ def _non_mated_loss(
 
 
 def _mean_loss(
-    matcher: Matcher,
-    rows: Rows,
+    matcher: LikelihoodRatio,
+    rows: Projected,
     ids: np.ndarray,
     weights: np.ndarray,
     tiles: Tiles,
     mated: bool,
 ) -> float | None:
-    """Over the pairs of one kind in `tiles`; None if there are none."""
+    """The mean loss of the `mated` or the non-mated pairs in `tiles`; None if none.
+
+    Two `rows` are mated if their `ids`, (n,), are equal. A pair weighs the product of
+    its `weights`, (n,).
+    """
     loss = mass = 0.0
     for a, b in tiles:
         ratios = matcher.log_ratios(rows.take(a), rows.take(b), crossed=True)

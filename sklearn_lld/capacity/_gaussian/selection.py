@@ -13,8 +13,8 @@ from sklearn_lld.capacity._gaussian.calibration import (
     fit_calibration,
     log_loss,
 )
-from sklearn_lld.capacity._gaussian.matcher import Matcher, Rows
-from sklearn_lld.capacity._gaussian.model import Model, Sample, fit_model
+from sklearn_lld.capacity._gaussian.matcher import LikelihoodRatio
+from sklearn_lld.capacity._gaussian.model import IdentityRows, Model, fit_model
 from sklearn_lld.capacity._gaussian.scatter import Scatter, sum_of_squares
 
 # Multiples of its diagonal added to the within covariance. The loss is flat enough in
@@ -22,21 +22,23 @@ from sklearn_lld.capacity._gaussian.scatter import Scatter, sum_of_squares
 SHRINKAGES = (0.0, 0.1, 1.0)
 # A smaller gain in Cllr is no reason to leave the model that the bound describes.
 MIN_GAIN = 1e-3
-# Nor is a gain under a fifth a reason to drop all correlations. Such a matcher is also
-# blind to useless columns, which a search over the dimension should see.
+# The diagonal matcher's Cllr counts this many times, so it wins only by a wide margin.
+# It ignores useless columns, which would hide them from a search over the dimension.
 DIAG_HANDICAP = 1.25
 # Ten folds calibrate no better, at twice the cost.
 N_FOLDS = 5
-# Identities held out in all, and pairs of two of them: enough to set the three
-# parameters of the map where one pair in a hundred is confused.
-MAX_HELD_OUT, MAX_NON_MATED = 1000, 2**16
+# Identities held out in all: enough to set the three parameters of the map where one
+# pair in a hundred is confused.
+MAX_HELD_OUT = 1000
+# Pairs of two identities in all folds: one for each such pair, within these limits.
+MIN_NON_MATED, MAX_NON_MATED = 2**14, 2**16
 # Rows held out for each identity, or more until there are this many in all.
 ROWS_EACH, ROWS_IN_ALL = 8, 2000
 # A fold's noise variance is at least this share of the whole fit's, and so never zero.
 MIN_NOISE = 1e-3
 
 
-class Moments(NamedTuple):
+class Covariances(NamedTuple):
     """A centre, the noise, and the covariance of centres: (d, d), or diagonals."""
 
     center: np.ndarray
@@ -44,30 +46,34 @@ class Moments(NamedTuple):
     between: np.ndarray
 
 
-class Fold(NamedTuple):
+class HeldOut(NamedTuple):
     """Rows of some identities, grouped by identity."""
 
     identities: np.ndarray
     rows: np.ndarray
     ids: np.ndarray  # The identity of each row.
+    mated: np.ndarray  # Indices into `rows` of those whose next row is a mate.
 
 
 @one_blas_thread()
-def select_matcher(sample: Sample, model: Model, covariance_type: str) -> Matcher:
+def select_matcher(
+    sample: IdentityRows, model: Model, covariance_type: str
+) -> LikelihoodRatio:
     """The calibrated matcher for `sample`, to which `model` was fitted."""
     average = np.diag(model.within).copy()
-    plain = Matcher(model.scatter.center, model.axes, model.signal, average)
+    plain = LikelihoodRatio(model.scatter.center, model.axes, model.signal, average)
     # Every fold needs a mated and a non-mated pair.
     if np.count_nonzero(model.scatter.counts > 1) < 2 * N_FOLDS:
         return plain
-    # The rows show how large the noise is; stated variances, only whose is larger.
+    # The matcher takes the size of the noise from the rows. Stated variances only say
+    # which rows are noisier than others.
     if sample.variances is not None:
         model = fit_model(sample._replace(variances=None), covariance_type)
     if np.isinf(model.volume.log10):
         return plain
 
     candidates = Candidates(model, covariance_type)
-    folds = list(_make_folds(sample.X, sample.ids, model))
+    folds = list(_make_folds(sample, model))
     blind = informed = _hold_out(candidates, folds, sample.X, None, average)
     if sample.variances is not None:
         informed = _hold_out(candidates, folds, sample.X, sample.variances, average)
@@ -75,9 +81,9 @@ def select_matcher(sample: Sample, model: Model, covariance_type: str) -> Matche
     misleading = informed[kind].cllr > blind[_choose(blind)].cllr + MIN_GAIN
     if misleading:
         kind = _choose(blind)
-    matcher = Matcher(model.scatter.center, model.axes, model.signal)
+    matcher = LikelihoodRatio(model.scatter.center, model.axes, model.signal)
     if kind != 0:
-        matcher = candidates.build(kind, *candidates.moments())
+        matcher = candidates.build(kind, *candidates.covariances())
     return matcher._replace(
         variances=None if misleading else average,
         calibrations=(blind[kind].parameters, informed[kind].parameters),
@@ -91,7 +97,7 @@ class Candidates:
         self.columns, self.kept = model.scatter, model.axes.any(axis=1)
         self.kinds: tuple[float | str, ...] = (*SHRINKAGES, "diag")
         self.axes, spread = model.axes, model.spread
-        if covariance_type != "full":  # The columns' moments are all that it needs.
+        if covariance_type != "full":  # The columns' variances are all that it needs.
             self.kinds, self.axes, spread = (
                 (covariance_type,),
                 self.axes[:, :0],
@@ -103,22 +109,26 @@ class Candidates:
         # The target of shrinkage, on the model's axes. It ignores the columns' units.
         self.diagonal = (self.axes.T * self.columns.within) @ self.axes
 
-    def moments(self) -> tuple[Moments, Moments]:
+    def covariances(self) -> tuple[Covariances, Covariances]:
         """Those of the columns, and those on the model's axes."""
-        return _all_moments(self.columns), _all_moments(self.whitened)
+        return _all_covariances(self.columns), _all_covariances(self.whitened)
 
-    def moments_without(self, fold: Fold, X: np.ndarray) -> tuple[Moments, Moments]:
+    def covariances_without(
+        self, fold: HeldOut, X: np.ndarray
+    ) -> tuple[Covariances, Covariances]:
         """The same without a fold, whose rows are X."""
         means = self.columns.means[fold.identities] - self.columns.center
         residuals = X - self.columns.means[fold.ids]
         return (
-            _moments_without(self.columns, fold, means, residuals),
-            _moments_without(
+            _covariances_without(self.columns, fold, means, residuals),
+            _covariances_without(
                 self.whitened, fold, means @ self.axes, residuals @ self.axes
             ),
         )
 
-    def build(self, kind: float | str, columns: Moments, whitened: Moments) -> Matcher:
+    def build(
+        self, kind: float | str, columns: Covariances, whitened: Covariances
+    ) -> LikelihoodRatio:
         """Shrink by a multiple of the diagonal, or to "diag" or "spherical" form."""
         if isinstance(kind, str):
             kept = self.kept & (columns.within > 0)
@@ -131,75 +141,76 @@ class Candidates:
             within = whitened.within + kind * self.diagonal
             signal, turn = eigh(whitened.between, within, check_finite=False)
             axes = self.axes @ turn
-        return Matcher(columns.center, axes, signal.clip(min=0))
+        return LikelihoodRatio(columns.center, axes, signal.clip(min=0))
 
 
-class Trial(NamedTuple):
+class HeldOutLoss(NamedTuple):
     """How a candidate did on the held-out pairs."""
 
     parameters: np.ndarray | None
     cllr: float
-    losses: np.ndarray  # of the mated pairs
+    mated: np.ndarray  # the loss of each mated pair
 
 
 def _hold_out(
     candidates: Candidates,
-    folds: list[Fold],
+    folds: list[HeldOut],
     X: np.ndarray,
     variances: np.ndarray | None,
     average: np.ndarray,
-) -> dict[float | str, Trial]:
-    """Try each candidate on the pairs of each fold, fitted without that fold."""
-    side = int(np.sqrt(MAX_NON_MATED / len(folds)))
+) -> dict[float | str, HeldOutLoss]:
+    """Try each candidate on the pairs of each fold, fitted without that fold.
+
+    `variances`, (n, d), are those stated for X, or None to ignore them; `average`,
+    (d,), is their mean.
+    """
+    least, most = (int(np.sqrt(n / len(folds))) for n in (MIN_NON_MATED, MAX_NON_MATED))
     ratios = defaultdict(list)
     for fold in folds:
         rows, stated = X[fold.rows], None if variances is None else variances[fold.rows]
-        moments = candidates.moments_without(fold, rows)
+        covariances = candidates.covariances_without(fold, rows)
+        # Some of the mated pairs are also crossed, to give the pairs of two identities.
+        side = min(max(len(fold.identities), least), most, len(fold.mated))
+        few = np.linspace(0, len(fold.mated) - 1, side).astype(int)
+        owners = fold.ids[fold.mated[few]]
+        differ = owners[:, None] != owners
         for kind in candidates.kinds:
-            matcher = candidates.build(kind, *moments)._replace(variances=average)
+            matcher = candidates.build(kind, *covariances)._replace(variances=average)
             held = matcher.project(rows, stated)
-            ratios[kind].append(_pair_up(matcher, held, fold.ids, side))
+            first, second = held.take(fold.mated), held.take(fold.mated + 1)
+            mated = matcher.log_ratios(first, second)
+            crossed = matcher.log_ratios(first.take(few), second.take(few), True)
+            ratios[kind].append((mated, crossed[differ]))
     return {kind: _calibrate(parts) for kind, parts in ratios.items()}
 
 
-def _choose(trials: dict[float | str, Trial]) -> float | str:
+def _choose(losses: dict[float | str, HeldOutLoss]) -> float | str:
     """The first candidate, unless another is clearly better."""
-    first = next(iter(trials))
+    first = next(iter(losses))
     cost = {
-        k: t.cllr * (DIAG_HANDICAP if k == "diag" else 1) for k, t in trials.items()
+        k: loss.cllr * (DIAG_HANDICAP if k == "diag" else 1)
+        for k, loss in losses.items()
     }
     best = min(cost, key=cost.__getitem__)
-    differences = trials[best].losses - trials[first].losses
+    differences = losses[best].mated - losses[first].mated
     error = differences.std() / np.sqrt(len(differences))
     return best if cost[first] - cost[best] > max(error, MIN_GAIN) else first
 
 
-def _calibrate(parts: list[tuple[np.ndarray, np.ndarray]]) -> Trial:
+def _calibrate(parts: list[tuple[np.ndarray, np.ndarray]]) -> HeldOutLoss:
     mated, non_mated = map(np.concatenate, zip(*parts, strict=True))
     parameters, cllr = fit_calibration(mated, non_mated)
-    return Trial(parameters, cllr, log_loss(calibrate(mated, parameters)))
+    return HeldOutLoss(parameters, cllr, log_loss(calibrate(mated, parameters)))
 
 
-def _pair_up(
-    matcher: Matcher, rows: Rows, ids: np.ndarray, side: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Log ratios of neighbouring rows of one identity, and of `side`² other pairs."""
-    first = np.flatnonzero(ids[1:] == ids[:-1])
-    a = first[np.linspace(0, len(first) - 1, min(side, len(first))).astype(int)]
-    b = a + 1
-    crossed = matcher.log_ratios(rows.take(a), rows.take(b), crossed=True)
-    mated = matcher.log_ratios(rows.take(first), rows.take(first + 1))
-    return mated, crossed[ids[a, None] != ids[b]]
-
-
-def _all_moments(scatter: Scatter) -> Moments:
+def _all_covariances(scatter: Scatter) -> Covariances:
     between = scatter.between - scatter.noise_share * scatter.within
-    return Moments(scatter.center, scatter.within, between)
+    return Covariances(scatter.center, scatter.within, between)
 
 
-def _moments_without(
-    scatter: Scatter, fold: Fold, means: np.ndarray, residuals: np.ndarray
-) -> Moments:
+def _covariances_without(
+    scatter: Scatter, fold: HeldOut, means: np.ndarray, residuals: np.ndarray
+) -> Covariances:
     """Subtract a fold's centred means and its rows' residuals, in place of a refit."""
     diagonal = scatter.within.ndim == 1
     counts = np.delete(scatter.counts, fold.identities)
@@ -211,13 +222,16 @@ def _moments_without(
     within = scatter.within * total - removed
     within /= total - weights @ (1 - 1 / scatter.counts[fold.ids])
     between = between / (len(counts) - 1) - np.mean(1 / counts) * within
-    return Moments(scatter.center + shift, within + MIN_NOISE * scatter.within, between)
+    return Covariances(
+        scatter.center + shift, within + MIN_NOISE * scatter.within, between
+    )
 
 
-def _make_folds(X: np.ndarray, ids: np.ndarray, model: Model) -> Iterator[Fold]:
-    """Draw folds in an order that the data set, whatever their names or row order."""
+def _make_folds(sample: IdentityRows, model: Model) -> Iterator[HeldOut]:
+    """Draw random folds that depend on neither the names nor the order of the rows."""
+    X, _, ids = sample
     scatter, rng = model.scatter, np.random.default_rng(0)
-    sort_key = Matcher(scatter.center, model.axes[:, :4], model.signal[:4])
+    sort_key = LikelihoodRatio(scatter.center, model.axes[:, :4], model.signal[:4])
 
     def shuffle(indices: np.ndarray, rows: np.ndarray) -> np.ndarray:
         Z = sort_key.project(rows).Z
@@ -236,4 +250,4 @@ def _make_folds(X: np.ndarray, ids: np.ndarray, model: Model) -> Iterator[Fold]:
         rows = rows[np.argsort(place[ids[rows]], kind="stable")]
         places = place[ids[rows]]
         rows = rows[np.arange(len(rows)) - np.searchsorted(places, places) < most]
-        yield Fold(group, rows, ids[rows])
+        yield HeldOut(group, rows, ids[rows], np.flatnonzero(np.diff(ids[rows]) == 0))

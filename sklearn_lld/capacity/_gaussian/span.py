@@ -89,7 +89,8 @@ def _in_use(
     rest, and stay.
     """
     total = between + (1 - scatter.noise_share) * within
-    # Redundant columns share out the same noise, so they must not lower the line.
+    # Repeating a column spreads a direction over more columns and makes it look
+    # stronger, so the limit rises with the number of columns for each direction.
     redundancy = basis.any(axis=1).sum() / basis.shape[1]
     faint = np.diag(total) < FAINT * redundancy * (
         scatter.by_column().within @ basis**2
@@ -114,5 +115,5 @@ def _precision(X: np.ndarray) -> float:
             np.array_equal(X[rows], X[rows].astype(np.float32))
             for rows in cache_blocks(X)
         )
-    # Both leave room for the arithmetic that made X: single precision has little.
+    # A few units in the last place, for the arithmetic that made X.
     return 3e-7 if single else 1e-14

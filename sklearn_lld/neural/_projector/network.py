@@ -10,7 +10,9 @@ from sklearn_lld.neural._training.arrays import principal_axes
 from sklearn_lld.neural._training.layers import Linear, dense_layers, soft_clip
 
 MAX_LOG_GAIN = 2.0  # Keeps the gain finite far from the training rows.
-OUTPUT_DIVISOR = 8  # Adam moves all weights equally far: too far for the last layers.
+# Adam's steps are of one size for all weights, which is too large for output layers.
+# Dividing their outputs by this slows them down.
+OUTPUT_DIVISOR = 8
 SCALE_ROWS = 500  # Their pairs are plenty to fit a single factor.
 
 
@@ -19,7 +21,7 @@ class ProjectorNetwork(nn.Module):
 
     A linear map loses more of some rows' length than of others'. The gain sees both
     lengths and puts it back, which a plain network is slow to learn. Correction and
-    gain start at nothing.
+    gain have no effect at the start.
     """
 
     def __init__(

@@ -15,10 +15,10 @@ from sklearn_lld._utils.saving import SavedModelMixin
 from sklearn_lld._utils.validation import check_option, check_real, private_rng
 from sklearn_lld.neural._student.calibration import calibrate, held_out_share
 from sklearn_lld.neural._student.loss import StudentLoss
-from sklearn_lld.neural._student.monte_carlo import DropoutPasses, Moments, Spread
+from sklearn_lld.neural._student.monte_carlo import DropoutPasses, Predictions, Spread
 from sklearn_lld.neural._student.network import student_network
 from sklearn_lld.neural._student.ridge import ridge_start
-from sklearn_lld.neural._student.targets import Targets
+from sklearn_lld.neural._student.targets import StudentTargets
 from sklearn_lld.neural._training import arrays, layers, runtime
 from sklearn_lld.neural._training.arrays import location_and_scale, standardize
 from sklearn_lld.neural._training.batches import Split, split_groups
@@ -43,7 +43,7 @@ class BaseStudent(SavedModelMixin, BaseEstimator):
         else:
             check_real(self.weight_decay, "weight_decay", low=0)
 
-    def _fit(self, X: np.ndarray, targets: Targets) -> None:
+    def _fit(self, X: np.ndarray, targets: StudentTargets) -> None:
         self._check_parameters()
         X = X if len(targets.rows) == len(X) else X[targets.rows]
         rng = private_rng(self.random_state)
@@ -72,7 +72,11 @@ class BaseStudent(SavedModelMixin, BaseEstimator):
         self.calibration_[varies] = factors
 
     def _train(
-        self, X: np.ndarray, targets: Targets, split: Split, rng: np.random.Generator
+        self,
+        X: np.ndarray,
+        targets: StudentTargets,
+        split: Split,
+        rng: np.random.Generator,
     ) -> None:
         """Fit a ridge model to rows, and then the network to what that leaves."""
         scale = self.target_scale_
@@ -107,7 +111,7 @@ class BaseStudent(SavedModelMixin, BaseEstimator):
         )
         self.weights_ = layers.export_weights(network)
 
-    def _moments(self, X: np.ndarray, spread: Spread) -> Moments:
+    def _moments(self, X: np.ndarray, spread: Spread) -> Predictions:
         """Calibrated moments of the dropout passes, in the units of the targets."""
         check_scalar(self.n_mc_samples, "n_mc_samples", Integral, min_val=1)
         dense = self.module is None and X.ndim == 2
@@ -133,7 +137,7 @@ class BaseStudent(SavedModelMixin, BaseEstimator):
         aleatoric *= unit**2
         epistemic *= np.outer(unit, unit) if spread == "full" else unit**2
         mean = mean * self.target_scale_ + self.population_mean_
-        return Moments(*map(arrays.check_output, (mean, aleatoric, epistemic)))
+        return Predictions(*map(arrays.check_output, (mean, aleatoric, epistemic)))
 
     def _torch_state(self, device: torch.device) -> Any:
         seed = None if self.module is None else self.architecture_["seed"]

@@ -7,12 +7,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from sklearn_lld._utils.validation import check_option, check_real
-from sklearn_lld.neural._student.targets import Targets
+from sklearn_lld.neural._student.targets import StudentTargets
 
-COVERAGE = 0.9  # Far enough out to matter, and near enough for few rows to measure.
+COVERAGE = 0.9  # The interval that is calibrated; wider ones need many more rows.
 # This many independent values measure a coverage of 90% to within 0.7 points.
 CALIBRATION_VALUES = 2000
-# Variances that match the measured noise stand unless they fall this far short.
+# Variances that match the measured noise are widened only if their held-out coverage is
+# this far below the nominal one.
 SHORTFALL = 0.02
 MIN_FACTOR = 1e-3  # Keeps variances positive where the targets' noise explains all.
 # The standard error of a factor's logarithm is this over √n, for Gaussian errors.
@@ -30,11 +31,25 @@ def held_out_share(fraction: Any, n_values: int) -> float:
 def calibrate(
     moments: Callable,
     X: np.ndarray,
-    targets: Targets,
+    targets: StudentTargets,
     held_out: np.ndarray,
     varies: np.ndarray,
 ) -> np.ndarray:
-    """Factors on the variances that `moments` gives, for the columns `varies`."""
+    """The factor on the variance of each output that varies.
+
+    Parameters
+    ----------
+    moments : callable
+        From inputs and a `Spread` to the uncalibrated `Predictions`.
+    X : ndarray of shape (k, ...)
+        The inputs that have a target.
+    targets : StudentTargets
+        Their targets.
+    held_out : ndarray
+        Indices of those that the network was not trained on.
+    varies : ndarray of shape (m,)
+        Mask of the outputs that are not constant.
+    """
     rows = held_out if targets.within is None else slice(None)
     mean, aleatoric, epistemic = (part[:, varies] for part in moments(X[rows], "diag"))
     errors, variance = targets.y[rows][:, varies] - mean, aleatoric + epistemic
@@ -47,7 +62,7 @@ def calibrate(
     counts, within = np.bincount(targets.groups), targets.within[varies]
     parts = (X[:, varies] - mean) ** 2, variance
     moved, stated = (np.average(v, 0, 1 / counts[targets.groups]) for v in parts)
-    # No centre is known better than the mean of all of them.
+    # The floor is the error of the mean of all centres, which no one centre can beat.
     wanted = np.maximum(within - moved, within / len(counts))
     factors = np.maximum(wanted / stated, MIN_FACTOR)
 
@@ -73,7 +88,7 @@ def _covering_factor(
 def _covering_factors(
     errors: np.ndarray, variance: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
-    """`_covering_factor` for each column, (m,); shared by those that may agree."""
+    """`_covering_factor` for each column, (m,); columns of like factors share one."""
     columns = zip(errors.T, variance.T, noise.T, strict=True)
     factors = np.array([_covering_factor(*column) for column in columns])
     typical = np.quantile(factors, 0.5, method="higher")

@@ -15,7 +15,8 @@ class StudentLoss(nn.Module):
     """L_s + λ L_g + γ L_rs + δ L_rg, for a network that corrects a first guess at y.
 
     The network's outputs are in units of `spread`, (m,), the error of that guess.
-    Columns where it is 0 are constant, and would drive their variance to no end.
+    Columns where it is 0 are constant and are left out, or their variance would shrink
+    without limit. `lam`, `gamma` and `delta` are λ, γ and δ.
     """
 
     spread: Tensor
@@ -29,7 +30,7 @@ class StudentLoss(nn.Module):
 
     def forward(self, outputs: tuple[Tensor, Tensor], targets: Tensor) -> Tensor:
         """`targets`, (n, 3, m): standardised y, the guess, and y's own variance."""
-        # A mask, which is slow to differentiate, only where it is needed.
+        # A mask is slow to differentiate, so a slice stands in if all columns vary.
         varies = slice(None) if self.spread.all() else self.spread > 0
         y, guess, noise = targets[:, :, varies].unbind(1)
         errors = y - guess - (self.spread * outputs[0])[:, varies]

@@ -14,8 +14,8 @@ from sklearn_lld.neural._student.network import GaussianHead
 Spread = Literal["none", "diag", "full"]
 
 
-class Moments(NamedTuple):
-    """What the passes say of n rows."""
+class Predictions(NamedTuple):
+    """The mean and the two variances that the passes give for n rows."""
 
     mean: np.ndarray  # (n, m)
     aleatoric: np.ndarray  # (n, m), the mean of the predicted variances
@@ -23,7 +23,7 @@ class Moments(NamedTuple):
 
 
 class DropoutPasses:
-    """Moments of `n_passes` passes through `network`, which must be in eval mode.
+    """Mean and variances over `n_passes` through `network`, which is in eval mode.
 
     The layers before the first dropout run once. `example` is a batch of one row.
     """
@@ -48,10 +48,10 @@ class DropoutPasses:
             self.mask_mean, self.mask_covariance = self._mask_moments(self.head)
 
     @torch.no_grad()
-    def __call__(self, X: Tensor, spread: Spread) -> Moments:
+    def __call__(self, X: Tensor, spread: Spread) -> Predictions:
         """With `spread` "none", the epistemic part may be left at zero."""
         run = self._run_passes if self.head is None else self._propagate
-        return Moments(*(part.numpy() for part in run(self.fixed(X), spread)))
+        return Predictions(*(part.numpy() for part in run(self.fixed(X), spread)))
 
     def _run_passes(self, features: Any, spread: Spread) -> tuple[Tensor, ...]:
         """Welford's running moments, one pass at a time."""

@@ -16,21 +16,23 @@ from sklearn_lld._identities.roles import Roles, read_roles
 from sklearn_lld._utils.validation import check_numbers, encode_ids, unpack_rows
 from sklearn_lld.neural._training import arrays
 
-# Fewer columns are ordinary targets: rows are neighbours by chance, and may be zero.
+# A teacher with fewer columns gives ordinary regression targets, not embeddings: its
+# rows are near each other by chance, and a row of zeros is no fault.
 MIN_EMBEDDING_SIZE = 4
-# Among more rows the search is slow, and training sees each too seldom to memorise it.
+# Groups are not guessed among more rows than this: the search would be slow, and
+# training sees each row too seldom to memorise it.
 MAX_NEIGHBOR_ROWS = 20_000
 MIN_CHECKED_ROWS = 20  # Among fewer, coincidences cannot be told from faults.
 MIN_RELATIVE_NOISE = 1e-4  # Discrete rows may tie, and 0 has no logarithm.
 
 
-class Targets(NamedTuple):
+class StudentTargets(NamedTuple):
     """The k rows that have a target."""
 
     rows: np.ndarray  # (k,), indices into X
     y: np.ndarray  # (k, m)
     groups: np.ndarray  # (k,), from 0 without gaps
-    n_averaged: np.ndarray | None = None  # (k,), typical rows that a centre is worth
+    n_averaged: np.ndarray | None = None  # (k,), rows behind each centre, by noise
     within: np.ndarray | None = None  # (m,), pooled variance about the identity means
 
     @property
@@ -43,7 +45,7 @@ class Targets(NamedTuple):
 
 def fit_targets(
     X: np.ndarray, y: Any, groups: Any, teacher: Any, occasions: Any, check_rows: bool
-) -> Targets:
+) -> StudentTargets:
     """The targets to fit, in the groups to hold out whole.
 
     X is checked already. The other arguments are the user's own, as the student and its
@@ -73,8 +75,12 @@ def fit_targets(
 
 def score_targets(
     X: np.ndarray, y: Any, teacher: Any, occasions: Any, within: Any, n_outputs: int
-) -> Targets:
-    """The targets of new rows, for a student whose fit measured `within`, or None."""
+) -> StudentTargets:
+    """The targets of new rows X, from the user's `y`, `teacher` and `occasions`.
+
+    `within`, (n_outputs,), is the variance within identities that the fit measured, or
+    None if it imitated a teacher.
+    """
     if within is not None:
         if teacher is not None:
             raise ValueError("teacher is given, but the student was fitted without.")
@@ -105,13 +111,15 @@ def _holds_identities(y: Any) -> bool:
     return values.dtype.kind in "biuSU"
 
 
-def teacher_targets(y: Any, n_samples: int, name: str, n_outputs: int = 0) -> Targets:
+def teacher_targets(
+    y: Any, n_samples: int, name: str, n_outputs: int = 0
+) -> StudentTargets:
     """Check a teacher's embeddings, (n_samples, n_outputs)."""
     y = check_numbers(y, dtype=np.float64, order="C", input_name=name)
     if y.shape != (expected := (n_samples, n_outputs or y.shape[1])):
         raise ValueError(f"{name} has shape {y.shape}, expected {expected}.")
     rows = np.arange(n_samples)
-    return Targets(rows, y, rows)
+    return StudentTargets(rows, y, rows)
 
 
 def _rows_with_mates(X: np.ndarray, y: Any, occasions: Any) -> tuple[Roles, np.ndarray]:
@@ -141,7 +149,7 @@ def _rows_with_mates(X: np.ndarray, y: Any, occasions: Any) -> tuple[Roles, np.n
 
 def _centers(
     X: np.ndarray, roles: Roles, rows: np.ndarray, fitting: bool = False
-) -> Targets:
+) -> StudentTargets:
     """For each of `rows`, the mean of the others of its identity among them."""
     ids = _number_by_appearance(roles.ids[rows])
     X, n_others = arrays.as_double(X[rows]), np.bincount(ids)[ids] - 1
@@ -153,7 +161,7 @@ def _centers(
     centers = means - deviations / n_others[:, None]
     if fitting:
         n_others = n_others / _relative_noise(deviations, ids, within)
-    return Targets(rows, centers, ids, n_others, within)
+    return StudentTargets(rows, centers, ids, n_others, within)
 
 
 def _relative_noise(deviations: np.ndarray, ids: np.ndarray, within: np.ndarray) -> Any:
@@ -166,7 +174,7 @@ def _relative_noise(deviations: np.ndarray, ids: np.ndarray, within: np.ndarray)
     if not varies.any():
         return 1.0
     squares = (deviations[:, varies] ** 2 / within[varies]).mean(axis=1)
-    # A single mate has no scatter of its own, so there the row counts too.
+    # The scatter of the mates alone; but a single mate has none, so the row counts too.
     sums = np.bincount(ids, squares)[ids] - (n > 2) * squares * n / (n - 1)
     dof = np.maximum(n - 2, 1)
     shape = dof * varies.sum() / 2  # Of the gamma distribution that chance gives.
@@ -174,20 +182,23 @@ def _relative_noise(deviations: np.ndarray, ids: np.ndarray, within: np.ndarray)
     chance = polygamma(1, shape)
     real = max(logs.var() - chance.mean(), 0)
     ratios = np.exp((logs - logs.mean()) * real / (real + chance))
-    # In few dimensions, a pair's scatter is little else than the error to be judged.
+    # In few dimensions, that scatter of a pair is nearly the very error whose variance
+    # is to be learnt, so pairs get the pooled variance.
     return np.where(
         (n > 2) | (varies.sum() >= MIN_EMBEDDING_SIZE), ratios / ratios.mean(), 1.0
     )
 
 
-def _limit_identities(targets: Targets) -> Targets:
+def _limit_identities(targets: StudentTargets) -> StudentTargets:
     """Keep a sample of each outsized identity's rows; its centre still rests on all."""
     rows, y, ids, n_others, within = targets
     shuffled = np.random.default_rng(0).permutation(len(ids))
     order = shuffled[ids[shuffled].argsort(kind="stable")]
     place = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
     kept = np.sort(order[place < size_limit(np.bincount(ids))])
-    return Targets(rows[kept], y[kept], ids[kept], np.asarray(n_others)[kept], within)
+    return StudentTargets(
+        rows[kept], y[kept], ids[kept], np.asarray(n_others)[kept], within
+    )
 
 
 def _teacher_roles(

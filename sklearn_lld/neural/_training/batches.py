@@ -12,7 +12,7 @@ from torch.utils.data import Dataset, Subset
 # An epoch is a pass over the rows, but long enough to be worth a held-out loss, and
 # short enough to catch the best weights.
 MIN_EPOCH_STEPS, MAX_EPOCH_STEPS = 10, 100
-MAX_HELD_OUT = 4096  # More would slow every epoch and tell no more.
+MAX_HELD_OUT = 4096  # More rows would slow every epoch, and choose the same weights.
 MIN_VALID_BATCH = 128  # Smaller batches would spend their time on overhead.
 
 
@@ -27,11 +27,14 @@ class Split(NamedTuple):
 
 
 def split_groups(groups: np.ndarray, share: float, rng: np.random.Generator) -> Split:
-    """Hold out whole groups, at least one and never all; they run from 0, (n,)."""
+    """Hold out whole groups, at least one and never all.
+
+    `groups`, (n,), runs from 0, and `share` is that of the rows to hold out.
+    """
     sizes = np.bincount(groups)
     order = rng.permutation(len(sizes))
     wanted = min(share * len(groups), MAX_HELD_OUT)
-    # A group that alone exceeds the share would be all that is held out.
+    # A group that alone exceeds the share goes last, lest it be the only one held out.
     order = order[np.argsort(sizes[order] > wanted, kind="stable")]
     count = min(np.searchsorted(sizes[order].cumsum(), wanted) + 1, len(sizes) - 1)
     held_out = np.isin(groups, order[:count])

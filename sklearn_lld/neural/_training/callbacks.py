@@ -48,7 +48,7 @@ class Monitor(Callback):
     def on_epoch_end(self, net: NeuralNet, **_: Any) -> None:
         first = net.history[0, "batches", 0, "train_loss"]
         losses = net.history[-1, "batches", :, "train_loss"]
-        # The median, since a batch with a wild row proves nothing.
+        # The median, since one wild row can raise the loss of a single batch.
         bounded = np.median(losses) < first + DIVERGENCE * max(1, abs(first))
         if not (bounded and all(w.isfinite().all() for w in net.module_.parameters())):
             raise ValueError(

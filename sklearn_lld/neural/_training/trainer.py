@@ -44,9 +44,29 @@ def train(
     rng: np.random.Generator,
     optimizer: Any,
 ) -> tuple[int, np.ndarray]:
-    """Train `network` by the parameters of `model`, to its best held-out loss.
+    """Train `network` in place, to its best held-out loss.
 
-    Returns the steps taken and each epoch's loss.
+    Parameters
+    ----------
+    model : estimator
+        Gives `max_iter`, `batch_size` and the other settings of the training.
+    network, criterion : torch modules
+        What is trained, and its loss.
+    data : TensorDataset
+        Inputs and targets.
+    split : Split
+        The rows that train, and those that choose the best weights.
+    rng : Generator
+        Source of the batches.
+    optimizer : callable
+        Builds the torch optimizer from the weights and `lr`.
+
+    Returns
+    -------
+    n_steps : int
+        The steps taken.
+    losses : ndarray of shape (n_epochs,)
+        The mean training loss of each epoch.
     """
     steps = batches.epoch_steps(len(split.train), model.batch_size)
     patience = np.ceil((model.n_iter_no_change or np.inf) / steps)
@@ -65,7 +85,7 @@ def train(
             iterator_train=partial(batches.ShuffledBatches, n_steps=model.max_iter),
             iterator_train__rng=rng,
             iterator_valid=batches.in_order,
-            # A user's callbacks come last, so that weights which they load stand.
+            # A user's callbacks come last, so that any weights they load are kept.
             callbacks=[schedule, Monitor(bar), ("keep_best", keep_best), *users],
             callbacks__print_log=None,
             device=model.device,

@@ -7,7 +7,7 @@ import pytest
 from sklearn import config_context
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -56,3 +56,29 @@ def test_what_cannot_be_scored_is_explained():
         scorer(DummyClassifier().fit(X, y), X, y)
     with pytest.raises(ValueError, match="sample_weight"):
         scorer(PCA().fit(X), X, y, sample_weight=np.arange(len(X)))
+
+
+def test_roles_occasions_and_subgroups_are_routed_to_the_scorer():
+    place = np.arange(len(y)) % 3
+    params = {
+        "enrolled": place < 2,
+        "occasions": place > 0,
+        "subgroups": PEOPLE.target % 2,
+    }
+    train, test = np.arange(240), np.arange(240, 480)
+    scoring = {
+        "all": get_scorer("identification_accuracy"),
+        "worst": get_scorer("identification_accuracy", worst_subgroup=True),
+    }
+    with config_context(enable_metadata_routing=True):
+        found = cross_validate(
+            PCA(4), X, y, cv=[(train, test)], scoring=scoring, params=params
+        )
+    rows = PCA(4).fit(X[train]).transform(X[test])
+    curve = identification_curve(
+        rows, y[test], 80, **{k: v[test] for k, v in params.items()}
+    )
+    assert found["test_all"] == pytest.approx(curve.accuracy)
+    worst = min(rates.accuracy for rates in curve.by_subgroup.values())
+    assert found["test_worst"] == pytest.approx(worst)
+    assert worst < curve.accuracy != identification_curve(rows, y[test], 80).accuracy

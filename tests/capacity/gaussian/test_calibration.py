@@ -55,11 +55,11 @@ def test_subtracting_a_fold_equals_a_refit(diagonal, monkeypatch):
     people = make_identities(30, np.arange(30) % 4 + 2, 3, random_state=0)
     X, y, held = people.data, people.target, people.target >= 22
     whole = measure_scatter(X, y, diagonal)
-    fold = selection.Fold(np.arange(22, 30), np.flatnonzero(held), y[held])
-    found = selection._moments_without(
+    fold = selection.HeldOut(np.arange(22, 30), np.flatnonzero(held), y[held], None)
+    found = selection._covariances_without(
         whole, fold, whole.means[22:] - whole.center, X[held] - whole.means[y[held]]
     )
-    expected = selection._all_moments(measure_scatter(X[~held], y[~held], diagonal))
+    expected = selection._all_covariances(measure_scatter(X[~held], y[~held], diagonal))
     for pair in zip(found, expected, strict=True):
         assert_allclose(*pair)
 

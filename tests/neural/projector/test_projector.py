@@ -246,6 +246,7 @@ def test_a_wild_value_is_named(metric, value):
     X[37, 5] = value
     with pytest.raises(ValueError, match=r"X\[37, 5\]"):
         MDSProjector(metric=metric).fit(X)
+    MDSProjector(metric=metric, max_iter=1, check_rows=False).fit(X)
 
 
 def test_harmless_outliers_are_accepted():

@@ -364,6 +364,21 @@ def test_dirty_rows_are_named(fault, with_teacher):
         quick().fit(inputs, names, teacher=teacher)
 
 
+def test_an_occasion_counts_once():
+    X, ids = PEOPLE.data, PEOPLE.target
+    frames = X.repeat(3, axis=0) + np.random.default_rng(0).normal(
+        0, 0.02, (3 * len(X), X.shape[1])
+    )
+    video, occasions = (frames, ids.repeat(3)), np.arange(len(frames)) // 3
+    photos, student = quick().fit(X, ids), quick().fit(*video, occasions=occasions)
+    assert_allclose(student.within_variance_, photos.within_variance_, rtol=0.03)
+    score = student.score(*video, occasions=occasions)
+    assert score == pytest.approx(photos.score(X, ids), abs=0.02)
+    with pytest.warns(UserWarning, match="pass occasions"):
+        quick().fit(*video)
+    quick().set_params(check_rows=False).fit(*video)
+
+
 def test_packed_bits_are_refused():
     people = make_identities(200, 4, 64, random_state=0)
     with pytest.raises(ValueError, match="unpackbits"):

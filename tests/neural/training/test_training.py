@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import skorch
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -136,16 +135,20 @@ def test_progress_bar_only_when_verbose(model, capsys):
 
 @pytest.mark.parametrize("verbose", [False, True])
 @pytest.mark.parametrize("kind", [Checkpoint, TrainEndCheckpoint])
-def test_a_checkpoint_pickles_the_net(model, kind, verbose, tmp_path):
+def test_a_checkpoint_pickles_the_net(model, kind, verbose, tmp_path, monkeypatch):
     expected = result(model)
     checkpoint = kind(f_pickle="net.pkl", dirname=str(tmp_path), fn_prefix="")
     model.set_params(callbacks=[checkpoint], verbose=verbose)
     assert_array_equal(result(model), expected)
-    saved = (tmp_path / "net.pkl").read_bytes()
     state = torch.load(tmp_path / "params.pt")
-    assert all(name.encode() in saved for name in ("module_", "optimizer_"))
-    if not skorch.__version__.startswith("1.1."):  # It opens no net under torch 2.6.
-        torch.testing.assert_close(pickle.loads(saved).module_.state_dict(), state)
+    # skorch 1.1 opens a net with torch.load, which now takes only weights by default.
+    monkeypatch.setattr(torch, "load", partial(torch.load, weights_only=False))
+    net = pickle.loads((tmp_path / "net.pkl").read_bytes())
+    torch.testing.assert_close(net.module_.state_dict(), state)
+    moments = net.optimizer_.state_dict()["state"]
+    saved = torch.load(tmp_path / "optimizer.pt")["state"]
+    assert moments
+    torch.testing.assert_close(moments, saved)
 
 
 def test_weights_that_a_callback_loads_stand(tmp_path):
