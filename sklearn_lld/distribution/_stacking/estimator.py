@@ -32,10 +32,11 @@ from sklearn_lld._utils.validation import (
 from sklearn_lld.distribution._base import BaseLinearRegressor
 from sklearn_lld.distribution._linear.balance import balancing_tilt
 from sklearn_lld.distribution._regressor import IISLLDRegressor
-from sklearn_lld.distribution._stacking.fitting import Task, fit_stack
+from sklearn_lld.distribution._stacking.fitting import fit_stack
 from sklearn_lld.distribution._stacking.members import predict_members
 from sklearn_lld.distribution._stacking.pool.pool import SMOOTHNESS, TOL
 from sklearn_lld.distribution._stacking.state import StackState
+from sklearn_lld.distribution._stacking.task import Task
 from sklearn_lld.distribution._stacking.version2 import Version2State
 
 # With this many distinct labels the grid has about a hundred, and tuning its smoothness

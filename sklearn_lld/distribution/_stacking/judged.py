@@ -9,6 +9,7 @@ from sklearn_lld.distribution._stacking.folds import TEST, TRAIN, Folds
 
 # The shape of the errors is known from this many rows to within a percent of the CRPS.
 ENOUGH_ROWS = 12_000
+# A few weights and the width of the errors need fewer.
 WEIGHING_ROWS = 2500
 
 
