@@ -58,7 +58,8 @@ def check_identities(
         Median deviations beyond which a value can harm the tool.
     """
     if X is not None:
-        refuse_packed_bits(X, roles.ids)
+        if metric is None:  # A tool's own metric may well take such codes.
+            refuse_packed_bits(X, roles.ids)
         found = faults(X, roles, variances, wild)
         enforce(each for each in found if used[each.rows].any())
     if metric is None:

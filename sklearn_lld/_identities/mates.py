@@ -29,8 +29,13 @@ class Mates(NamedTuple):
     distances: np.ndarray  # (m, width), infinite where the partner is no mate
 
 
-def find_mates(roles: Roles, rows: np.ndarray, compare: Compare) -> Mates:
-    """Compare those of `rows` that may be probes with their mates among `rows`."""
+def find_mates(
+    roles: Roles, rows: np.ndarray, compare: Compare, most: int = MAX_MATES
+) -> Mates:
+    """Compare those of `rows` that may be probes with their mates among `rows`.
+
+    Each meets all of its identity's templates or, if there are more, `most` of them.
+    """
     # A large identity's rows are shuffled, so that those that meet are a fair sample.
     rows = np.random.default_rng(0).permutation(rows)
     rows = rows[np.argsort(roles.ids[rows], kind="stable")]
@@ -38,7 +43,7 @@ def find_mates(roles: Roles, rows: np.ndarray, compare: Compare) -> Mates:
     counts = np.bincount(roles.ids[templates], minlength=len(roles.names))
     probes = probes[counts[roles.ids[probes]] > 0]
     owners = roles.ids[probes]
-    size, width = counts[owners, None], min(MAX_MATES, max(counts.max(), 1))
+    size, width = counts[owners, None], min(most, max(counts.max(), 1))
     # Runs of probes share a run of templates, which keeps the tiles small.
     first = count_up(np.bincount(owners))[:, None] // width * width
     places = (counts.cumsum() - counts)[owners, None] + (

@@ -153,7 +153,10 @@ class IdentificationCurveDisplay:
         self.line_, self.extrapolated_line_, self.band_ = self._draw(
             ax, vars(self), kind, line_kwargs
         )
-        add_to_legend(ax, self.line_, self.name if name is None else name)
+        name = self.name if name is None else name
+        add_to_legend(
+            ax, self.line_, "All" if name is None and self.by_subgroup else name
+        )
         self.subgroup_lines_ = {}
         for subgroup, rates in (self.by_subgroup or {}).items():
             line, _, band = self._draw(ax, rates, kind, {"linewidth": 1})

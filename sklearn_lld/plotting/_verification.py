@@ -135,7 +135,10 @@ class VerificationCurveDisplay:
         if self.marked is not None:
             dot = {"marker": "o", "markevery": [self.marked]}
         (self.line_,) = ax.plot(self.fmr, self.fnmr, **(dot | line_kwargs))
-        add_to_legend(ax, self.line_, self.name if name is None else name)
+        name = self.name if name is None else name
+        add_to_legend(
+            ax, self.line_, "All" if name is None and self.by_subgroup else name
+        )
         self.subgroup_lines_ = {}
         for subgroup, rates in (self.by_subgroup or {}).items():
             (self.subgroup_lines_[subgroup],) = ax.plot(*rates, linewidth=1, **dot)

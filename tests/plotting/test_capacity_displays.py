@@ -119,7 +119,11 @@ def test_subgroups_are_drawn(kind, ax):
     data, options = (PEOPLE.data, PEOPLE.target), {"subgroups": PEOPLE.target % 2}
     curve = identification_curve(*data, [5, 50], fpir=0.2, n_resamples=5, **options)
     display = IdentificationCurveDisplay.from_predictions(curve, kind=kind, ax=ax)
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [
+        "All",
+        "0",
+        "1",
+    ]
     assert_array_equal(
         display.subgroup_lines_[1].get_ydata(), curve.by_subgroup[1][kind]
     )

@@ -7,7 +7,6 @@ from sklearn.utils import Bunch
 from sklearn_lld._identities.audit import doubts, faults
 from sklearn_lld._identities.labels import doubles
 from sklearn_lld._identities.mates import find_mates
-from sklearn_lld._identities.packed import refuse_packed_bits
 from sklearn_lld._identities.roles import read_roles
 from sklearn_lld._identities.sampling import SAMPLE
 from sklearn_lld.capacity._gallery.embeddings import Embeddings
@@ -73,10 +72,9 @@ def audit_identities(
     """
     roles = read_roles(y, enrolled, occasions)
     embeddings = Embeddings(X, roles, metric, allow_zeros=True)
-    embeddings.refuse_distances()
+    embeddings.refuse_other_forms()
     findings = []
     if embeddings.points is not None:
-        refuse_packed_bits(embeddings.points, roles.ids)
         findings = faults(embeddings.points, roles, embeddings.variances)
 
     reasons = np.full(len(roles.ids), "", dtype=object)

@@ -6,6 +6,7 @@ import numpy as np
 
 from sklearn_lld._identities.audit import check_identities
 from sklearn_lld._identities.copies import distinct_rows
+from sklearn_lld._identities.packed import refuse_packed_bits
 from sklearn_lld._identities.roles import Roles
 from sklearn_lld._identities.sampling import mated_pairs, row_keys
 from sklearn_lld._identities.values import WILD
@@ -100,9 +101,13 @@ class Embeddings:
         assert self.points is not None
         return row_keys(self.points)
 
-    def refuse_distances(self) -> None:
-        """Refuse a table of distances or scores that is given as embeddings."""
-        if self.points is not None and looks_precomputed(self.points):
+    def refuse_other_forms(self) -> None:
+        """Refuse packed bits, or a table of scores, that are given as coordinates."""
+        if self.points is None:
+            return
+        if isinstance(self.metric, str):
+            refuse_packed_bits(self.points, self.roles.ids)
+        if looks_precomputed(self.points):
             raise ValueError(
                 "X is square, and looks like distances or scores between its rows. "
                 'Pass metric="precomputed" for distances, or "precomputed_similarity" '
@@ -111,7 +116,7 @@ class Embeddings:
 
     def check(self, used: np.ndarray) -> None:
         """Raise on unmistakable faults in the `used` rows, and warn of likely ones."""
-        self.refuse_distances()
+        self.refuse_other_forms()
         check_identities(
             self.points, self.roles, used, self.variances, self, WILD_FACTOR * WILD
         )

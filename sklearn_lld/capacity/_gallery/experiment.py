@@ -234,7 +234,9 @@ class Experiment:
         lower, upper = interval(np.c_[strict, found[1:]], found[[0, 0]], self.coverage)
         return [found[0], lower[0], upper[1]]
 
-    def _unseen_rate(self, size: int, thresholds: np.ndarray | float) -> np.ndarray:
+    def _unseen_rate(
+        self, size: int, thresholds: np.ndarray | float
+    ) -> np.ndarray | float:
         """The FPIR of the unseen identity, for a sample may show no false match at all.
 
         It is as near as a mate to one of the sample's, which the counted part of the

@@ -9,17 +9,25 @@ from sklearn_lld.capacity._gallery.matchers import TIE
 
 # With ties among the closest pairs, at most this many rows serve as landmarks.
 MAX_LANDMARKS = 8
+# Finding the closest pairs is not worth its time among more rows, of which no table is
+# held in memory, or within identities of more rows.
+MAX_ROWS, MAX_ROWS_EACH = 2**16, 256
 
 
 def rank_rows(embeddings: Embeddings, used: np.ndarray) -> np.ndarray:
     """Number the rows, (n,), by their distances to the closest pairs of mates.
 
     So embeddings and the table of their distances give one order, and one result. Rows
-    that tie, and all if every identity is large, are ordered by their values.
+    that tie, and all rows of very large data, are ordered by their values.
     """
     roles, keys = embeddings.roles, embeddings.keys()
-    is_small = np.bincount(roles.ids, used)[roles.ids] <= MAX_MATES
-    mates = find_mates(roles, np.flatnonzero(used & is_small), embeddings.compare)
+    is_probe = roles.can_search
+    counts = np.bincount(roles.ids, used).astype(np.intp)
+    most = max(MAX_MATES, counts.min(where=counts > 1, initial=len(keys)))
+    if len(keys) > MAX_ROWS or most > MAX_ROWS_EACH:
+        return keys
+    rows = np.flatnonzero(used & (counts[roles.ids] <= most))
+    mates = find_mates(roles, rows, embeddings.compare, most)
     if not len(mates.rows):
         return keys
     closest = np.flatnonzero(_dense_ranks(mates.distances.min(axis=1)) < 2)
@@ -32,11 +40,10 @@ def rank_rows(embeddings: Embeddings, used: np.ndarray) -> np.ndarray:
     farthest = np.empty((len(keys), 2))
     for block in row_blocks(len(keys), embeddings.X[0].size):
         rows = np.arange(block.start, block.stop)
-        for side in (rows[roles.can_search[rows]], rows[~roles.can_search[rows]]):
-            if len(side) and roles.can_search[side[0]]:
-                farthest[side] = np.sort(embeddings.compare(side, templates))[:, -2:]
-            elif len(side):
-                farthest[side] = np.sort(embeddings.compare(probes, side).T)[:, -2:]
+        if len(side := rows[is_probe[block]]):
+            farthest[side] = np.sort(embeddings.compare(side, templates))[:, -2:]
+        if len(side := rows[~is_probe[block]]):
+            farthest[side] = np.sort(embeddings.compare(probes, side).T)[:, -2:]
     criteria = np.array([keys, *map(_dense_ranks, farthest.T)])
     order = np.lexsort(criteria)
     ranks = np.empty(len(keys))

@@ -18,8 +18,9 @@ TILE_ROWS, TILE_COLUMNS = 256, 2048
 class PairCounts(NamedTuple):
     """Pairs of two identities, and pairs of one, between successive thresholds."""
 
-    # (2, n_groups, n_thresholds + 2), for each group of the bootstrap. The first bin is
-    # empty, and the last holds what is beyond all thresholds.
+    groups: np.ndarray  # (n_groups,), those of the bootstrap that have rows here
+    # (2, n_groups, n_thresholds + 2). The first bin is empty, and the last holds what
+    # is beyond all thresholds.
     histograms: np.ndarray
     lowest: float  # of the distances and the thresholds
     highest: float
@@ -60,7 +61,9 @@ def count_pairs(
     stride = 1 + len(probes) * len(templates) // (1 + is_triangle) // N_COUNTED
     cut = np.quantile(pilot, 1 / stride) if stride > 1 else np.inf
 
-    histograms = np.zeros((2, sample.n_groups, len(grid) + 2))
+    groups = np.unique(sample.groups[sample.ids[among]])
+    places = np.searchsorted(groups, sample.groups)
+    histograms = np.zeros((2, len(groups), len(grid) + 2))
     has_mates = np.zeros(len(sample.groups), dtype=bool)
     lowest, highest, n_tiles = grid[0], grid[-1], 0
     blocks = list(row_blocks(len(templates), 1, TILE_COLUMNS))
@@ -88,12 +91,14 @@ def count_pairs(
             weights = probe_shares[rows][a] * template_shares[columns][b]
             weights *= np.where(mated | (values <= cut), 1, stride)
             for owners, i in ((ids_a, a), (ids_b, b)):
-                starts = sample.groups[owners] * histograms.shape[2]
+                starts = places[owners] * histograms.shape[2]
                 np.add.at(histograms.ravel(), bins + starts[i], weights)
             has_mates[ids_a[a[mated]]] = True
             lowest, highest = values.min(initial=lowest), values.max(initial=highest)
     n_nonmated /= 1 + is_triangle
-    return PairCounts(histograms, lowest, highest, n_nonmated, int(has_mates.sum()))
+    return PairCounts(
+        groups, histograms, lowest, highest, n_nonmated, int(has_mates.sum())
+    )
 
 
 def _rows_and_shares(side: Side, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -266,7 +266,7 @@ def _curve(
     counts: PairCounts,
 ) -> VerificationCurve:
     """The rates of some pairs under each of the bootstrap's `weights`."""
-    accepted = (weights @ counts.histograms).cumsum(axis=2)
+    accepted = (weights[:, counts.groups] @ counts.histograms).cumsum(axis=2)
     accepted[accepted[..., -1] == 0] = np.nan
     fmr, true_matches = accepted / accepted[..., -1:]
     # A pair of two identities has the product of their weights, where the counts give

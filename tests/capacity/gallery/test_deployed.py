@@ -317,6 +317,18 @@ def test_a_table_gives_the_result_of_its_embeddings(layout, metric):
     assert_allclose(found[1], thresholds, rtol=1e-3)
 
 
+def test_a_table_of_large_identities_does_too():
+    people = make_identities(25, 20, 12, random_state=0)
+    sizes = [
+        max_gallery_size(rows, people.target, 0.8, metric=metric)
+        for rows, metric in [
+            (people.data, "euclidean"),
+            (cdist(people.data, people.data), "precomputed"),
+        ]
+    ]
+    assert 25 < sizes[0] == sizes[1] < 2500
+
+
 def test_a_table_s_container_diagonal_order_and_copies_change_nothing():
     expected = np.hstack(outcome(cdist(X, X), metric="precomputed"))
     rows = np.random.default_rng(0).permutation(np.r_[:240, :240:5])

@@ -126,6 +126,13 @@ def test_bits_give_one_result_however_they_are_stored():
     for stored in (packed, packed.view(np.int8), packed.tolist(), 2.0 * bits - 1):
         assert_allclose(outcome(stored, y, metric="hamming"), expected)
     assert_allclose(outcome(bits, y)[0], expected[0], atol=0.02)
+
+    def own_hamming(A, B):
+        return cdist(
+            *(np.unpackbits(v.astype("u1"), axis=1) for v in (A, B)), "hamming"
+        )
+
+    assert_allclose(outcome(packed, y, metric=own_hamming), expected, atol=0.02)
     with pytest.raises(ValueError, match='metric="hamming"'):
         outcome(packed, y)
 
