@@ -22,7 +22,7 @@ class Instants(NamedTuple):
 class Cells(NamedTuple):
     """Distinct Python values, None for a missing one, and each row's index into them.
 
-    `declared` says that the container calls them categories.
+    `declared` says that they are categories even if they are numbers.
     """
 
     values: list
@@ -101,10 +101,18 @@ def _read_series(series: Any) -> Column:
         return Instants(seconds, zone_name(first[0]) if first else None)
     if dtype in (nw.Date, nw.Duration) or dtype.is_float():
         return _read_array(series.name, series.to_numpy())
-    if (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count():
+    if dtype.is_integer() and _are_long_codes(series.drop_nulls()):
+        return _read_objects(series.name, series.to_list(), declared=True)
+    fits_numpy = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
+    if (fits_numpy or dtype == nw.Boolean) and not series.null_count():
         return _read_array(series.name, series.to_numpy())
     declared = dtype in (nw.Categorical, nw.Enum)
     return _read_objects(series.name, series.to_list(), declared)
+
+
+def _are_long_codes(integers: Any) -> bool:
+    """Whether a float would round some of the integers, and so confuse them."""
+    return len(integers) > 0 and int(integers.max()) > 2**53
 
 
 def _read_array(name: Any, cells: np.ndarray) -> Column:

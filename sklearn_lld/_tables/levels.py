@@ -11,22 +11,10 @@ import numpy as np
 from sklearn_lld._tables.numbers import read_amount
 from sklearn_lld._tables.times import read_time
 
-# What `read_csv` takes for a missing value.
+# What `read_csv` takes for a missing value, and what pandas writes for a missing time.
 MISSING_TEXTS = frozenset(
-    [
-        "",
-        "#N/A",
-        "#NA",
-        "<NA>",
-        "N/A",
-        "n/a",
-        "NA",
-        "NULL",
-        "null",
-        "NaN",
-        "nan",
-        "None",
-    ]
+    {"", "#N/A", "#NA", "<NA>", "N/A", "n/a", "NA"}
+    | {"NULL", "null", "NaN", "nan", "None", "NaT"}
 )
 WHOLE = re.compile(r"[-+]?\d{1,99}")
 UNSEEN = -1
@@ -69,6 +57,7 @@ def fold_case(text: str) -> str:
 
 
 def _value(text: str) -> Hashable:
+    """What a text spells, so that "00104" equals "104" and "True" equals "1"."""
     text = text.strip()
     if text in MISSING_TEXTS:
         return None

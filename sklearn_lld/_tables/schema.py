@@ -1,6 +1,6 @@
 """What `fit` learns of each column, which decides how every later value is read."""
 
-from collections import Counter
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -8,25 +8,38 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_lld._tables.frames import Cells, Column, Frame, Instants, as_cells
-from sklearn_lld._tables.levels import WHOLE, is_gap, level_name
+from sklearn_lld._tables.levels import is_gap, level_name
 from sklearn_lld._tables.numbers import learn_decimal_mark, read_amount
 from sklearn_lld._tables.times import (
-    learn_date_format,
+    learn_date_order,
+    learn_zone,
     local_clock,
     read_time,
     to_seconds,
-    zone_name,
 )
 
-# A sparse matrix is made dense but for its empty columns, which then takes 4 GB.
+# The columns in use of a sparse matrix are made dense; this many cells take 4 GB.
 MAX_DENSE_CELLS = 2**29
+# One run of digits, as in "00104" or "UAL 100", may be a code as well as an amount.
+CODE = re.compile(r"\D*\d+\D*")
 
 
 class Texts(NamedTuple):
-    """Sorted names, of which "" is a missing value, and each row's index into them."""
+    """A column of categories or free text.
+
+    Attributes
+    ----------
+    names : list of str
+        The distinct texts, sorted; "" is a missing value.
+    rows : ndarray of shape (n_rows,)
+        Each row's index into `names`.
+    measure : int or None
+        Which of the table's measures holds the same cells as numbers, if one does.
+    """
 
     names: list[str]
     rows: np.ndarray
+    measure: int | None = None
 
 
 class Values(NamedTuple):
@@ -57,8 +70,8 @@ class Reading:
     text : {"all", "unmeasured", None}
         Which cells are categories or free text: all, or those that hold no measure.
     decimal_mark : {".", ","}
-    date_format : str or None
-        For `strptime`; ISO 8601 is always read.
+    date_order : {"dmy", "mdy", "ymd", None}
+        How to read a date whose spelling does not tell, such as "01/02/03".
     zone : str or None
         The time zone, if the times had one.
     """
@@ -66,7 +79,7 @@ class Reading:
     measure: str | None = "number"
     text: str | None = None
     decimal_mark: str = "."
-    date_format: str | None = None
+    date_order: str | None = None
     zone: str | None = None
 
     @classmethod
@@ -75,28 +88,36 @@ class Reading:
             empty = np.isnan(column.seconds).all()
             return cls(None) if empty else cls("time", zone=column.zone)
         if not isinstance(column, Cells):
-            return cls(None) if np.isnan(column).all() else cls()
+            if np.isnan(column).all():
+                return cls(None)
+            if not _may_be_dates(np.nanmin(column), np.nanmax(column)):
+                return cls()
+            column = as_cells(column)
         if not any(map(level_name, column.values)):
             return cls(None)
         cells = [cell for cell in column.values if not is_gap(cell)]
-        mark = learn_decimal_mark(cells, name)
-        numbers = {c: amount for c in cells if (amount := read_amount(c, mark))}
-        others = [cell for cell in cells if cell not in numbers]
-        date_format = learn_date_format(others, name)
-        times = [time for c in others if (time := read_time(c, date_format))]
+        # A column that the user calls categorical is never refused.
+        mark = learn_decimal_mark(cells, name, strict=not column.declared)
+        order = learn_date_order(cells, name, strict=not column.declared)
+        times = {cell: time for cell in cells if (time := read_time(cell, order))}
+        numbers = {
+            cell: amount
+            for cell in cells
+            if cell not in times and (amount := read_amount(cell, mark))
+        }
+        has_words = len(times) + len(numbers) < len(cells)
         # Among words, a lone number or date is one more word.
-        if max(len(numbers), len(times)) < (2 if len(times) < len(others) else 1):
+        if max(len(numbers), len(times)) < (2 if has_words else 1):
             return cls(None, "all")
         if len(times) > len(numbers):
-            zone = Counter(map(zone_name, times)).most_common(1)[0][0]
             text = "unmeasured" if len(times) < len(cells) else None
-            return cls("time", text, ".", date_format, zone)
-        # Digits may be a code, and "5 km" beside "500 m" is no one quantity.
+            return cls("time", text, ".", order, learn_zone(list(times.values())))
         spelled = column.declared or any(isinstance(cell, str) for cell in numbers)
-        codes = spelled and all(WHOLE.fullmatch(level_name(c).strip()) for c in numbers)
+        codes = spelled and all(CODE.fullmatch(level_name(cell)) for cell in numbers)
+        # "5 km" beside "500 m" is no one quantity.
         if codes or len({amount.unit for amount in numbers.values()}) > 1:
             return cls("number", "all", mark)
-        return cls("number", "unmeasured" if others else None, mark)
+        return cls("number", "unmeasured" if len(numbers) < len(cells) else None, mark)
 
     def measures(self, column: Column, name: Any) -> np.ndarray:
         """The numbers or the times of a column; shape (n_rows,)."""
@@ -110,14 +131,16 @@ class Reading:
         values = np.array([self._measure(cell, name) for cell in cells.values])
         return local_clock(values, self.zone)[cells.rows]
 
-    def texts(self, column: Column, name: Any) -> Texts:
+    def texts(self, column: Column, name: Any, measure: int) -> Texts:
+        """`measure` is the column's place among the measures, if it gives one."""
         cells = as_cells(column)
         values = cells.values
         if self.text == "unmeasured":
             values = [c if np.isnan(self._measure(c, name)) else None for c in values]
         names = np.array([level_name(cell) for cell in values], object)
         names, index = np.unique(names, return_inverse=True)
-        return Texts(names.tolist(), index[cells.rows])
+        is_both = self.measure is not None and self.text == "all"
+        return Texts(names.tolist(), index[cells.rows], measure if is_both else None)
 
     def _measure(self, cell: Any, name: Any) -> float:
         if self.measure == "number":
@@ -126,7 +149,7 @@ class Reading:
         else:
             text = level_name(cell)  # A file holds a yearly period as a number.
             year = f"{text}-01" if len(text) == 4 else None
-            if time := read_time(cell, self.date_format) or read_time(year):
+            if time := read_time(cell, self.date_order) or read_time(year):
                 self._check_zone(time.tzinfo is not None, name)
                 return to_seconds(time)
         if self.text or is_gap(cell):
@@ -164,13 +187,16 @@ class Schema:
         if sparse.issparse(frame.columns):
             return cls(np.flatnonzero(np.diff(frame.columns.indptr)), {})
         if isinstance(frame.columns, np.ndarray):
-            return cls(np.flatnonzero(~np.isnan(frame.columns).all(axis=1)), {})
-        readings = list(map(Reading.learn, frame.columns, frame.names))
+            ends = (end.reduce(frame.columns, axis=1) for end in (np.fmin, np.fmax))
+            least, most = ends
+            measured = np.flatnonzero(~np.isnan(least))
+            dated = np.flatnonzero(_may_be_dates(least, most)).tolist()
+            readings = {i: Reading.learn(frame.columns[i], i) for i in dated}
+        else:
+            readings = dict(enumerate(map(Reading.learn, frame.columns, frame.names)))
+            measured = np.flatnonzero([bool(own.measure) for own in readings.values()])
         plain = Reading(), Reading(None)
-        return cls(
-            np.flatnonzero([reading.measure is not None for reading in readings]),
-            {i: reading for i, reading in enumerate(readings) if reading not in plain},
-        )
+        return cls(measured, {i: r for i, r in readings.items() if r not in plain})
 
     @property
     def is_time(self) -> np.ndarray:
@@ -187,7 +213,9 @@ class Schema:
                 f"Column {name!r} of X contains infinity; use NaN for none."
             )
         texts = [
-            reading.texts(frame.column(i), frame.names[i])
+            reading.texts(
+                frame.column(i), frame.names[i], int(self.measured.searchsorted(i))
+            )
             for i, reading in self.readings.items()
             if reading.text
         ]
@@ -217,3 +245,8 @@ class Schema:
             if columns.dtype == np.float32
             else columns.astype(float, copy=False)
         )
+
+
+def _may_be_dates(least: Any, most: Any) -> Any:
+    """Whether numbers lie in the range of dates such as 20240131."""
+    return (np.float64(least) >= 1900_01_01) & (np.float64(most) <= 2099_12_31)

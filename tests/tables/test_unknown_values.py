@@ -52,6 +52,30 @@ def test_other_rows_are_left_as_they_were(case):
     assert_allclose(model.predict(holed)[10:], model.predict(X)[10:], atol=1e-5)
 
 
+def make_codes(codes, effects, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"code": [f"{k:04}" for k in codes], "x": rng.normal(size=500)})
+    return X, effects[codes] + X.x + rng.normal(0, 0.3, 500)
+
+
+def test_a_new_code_is_unknown_wherever_its_number_lies():
+    rng = np.random.default_rng(0)
+    effects, known = rng.normal(0, 3, 999), rng.choice(400, 50)
+    model = StackingLLDRegressor(cv=3, random_state=0)
+    model.fit(*make_codes(rng.choice(known, 500), effects))
+    for new in (np.setdiff1d(np.arange(400), known), np.arange(500, 999)):
+        X, y = make_codes(rng.choice(new, 500), effects, seed=1)
+        assert interval_coverage(y, model.predict_interval(X)) > 0.85
+
+
+def test_a_new_amount_that_is_written_as_a_code_is_known():
+    rng, effects = np.random.default_rng(0), np.arange(100) / 5
+    model = StackingLLDRegressor(cv=3, random_state=0)
+    model.fit(*make_codes(2 * rng.integers(50, size=500), effects))
+    X, y = make_codes(2 * rng.integers(49, size=500) + 1, effects, seed=1)
+    assert np.abs(model.predict(X) - y).mean() < 0.3  # The noise alone gives 0.24.
+
+
 @pytest.mark.parametrize("write", [int, str, "g{}".format])
 def test_new_groups_are_covered_when_their_id_is_left_in(write):
     rng = np.random.default_rng(0)

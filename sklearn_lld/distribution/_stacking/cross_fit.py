@@ -75,8 +75,9 @@ def _fit_table(task: Task) -> CrossFit:
     unordered = task.groups is not None and not folds.look_forward
     groups = plain_groups(task.groups)[folds.rows] if unordered else None
     tested_in = np.argmax(folds.roles == TEST, axis=1)
-    encoder = Encoder.learn(values, schema.is_time, tested_in, groups)
-    table, y = encoder.encode(values), task.points[folds.rows].astype(float)
+    y = task.points[folds.rows].astype(float)
+    encoder = Encoder.learn(values, schema.is_time, y, tested_in, groups)
+    table = encoder.encode(values)
     del marks, values  # Each may be as large as X.
 
     folds, judged = _enough_held_out(task, folds, y)

@@ -6,7 +6,7 @@ they gave. Nothing here is used to fit.
 
 import re
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ import numpy as np
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._tables.encoding import PERIODS
 from sklearn_lld._tables.frames import Column, Frame, Instants, as_cells
-from sklearn_lld._tables.levels import level_name, match_levels
+from sklearn_lld._tables.levels import level_name
 from sklearn_lld._tables.schema import Reading
-from sklearn_lld._tables.times import read_time
 from sklearn_lld.distribution._stacking.learners.basis import flags, ramps, squash
 from sklearn_lld.distribution._stacking.learners.trees import Trees
 
@@ -83,7 +82,9 @@ def _encode(frame: Frame, encodings: list[dict]) -> tuple[np.ndarray, np.ndarray
         else:
             cells = as_cells(column)
             texts = [level_name(cell) for cell in cells.values]
-            codes.append(match_levels(texts, encoding["levels"])[cells.rows] + 1)
+            # That format told all spellings apart.
+            code = {level: k for k, level in enumerate(encoding["levels"], 1)}
+            codes.append(np.array([code.get(text, 0) for text in texts])[cells.rows])
             if "scales" in encoding:
                 spelt = [float(t) if NUMBER.fullmatch(t) else np.nan for t in texts]
                 numbers += _scale([np.array(spelt)[cells.rows]], encoding)
@@ -102,8 +103,10 @@ def _seconds(column: Column, name: Any, by_own_clock: bool) -> np.ndarray:
         column = column._replace(zone=zone)
         return Reading("time", zone=zone).measures(column, name)
     cells = as_cells(column)
-    times = [read_time(c) if isinstance(c, date) else c for c in cells.values]
-    times = [t.replace(tzinfo=None) if isinstance(t, datetime) else t for t in times]
+    times = [
+        cell.replace(tzinfo=None) if isinstance(cell, datetime) else cell
+        for cell in cells.values
+    ]
     return Reading("time").measures(cells._replace(values=times), name)
 
 

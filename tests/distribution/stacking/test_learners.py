@@ -29,7 +29,9 @@ def test_a_fold_never_reads_the_labels_of_its_test_rows(forward):
     values = Values(
         rng.normal(size=(200, 3)), [Texts(list("abc"), rng.integers(3, size=200))]
     )
-    encoder = Encoder.learn(values, np.zeros(3, bool), np.arange(200) % 5)
+    encoder = Encoder.learn(
+        values, np.zeros(3, bool), np.zeros(200), np.arange(200) % 5
+    )
     table = encoder.encode(values)
     y, found = table.numbers[:, 0] + rng.normal(size=200), []
     scale = LabelScale.learn(y, np.ones(200))
