@@ -112,15 +112,20 @@ class Design:
         if not self._streamed:
             parts = ((rows, self._matrix[rows]) for rows in blocks)
             return sum(visit(rows, theta @ Z.T) @ Z for rows, Z in parts)  # type: ignore[return-value]
-        coef, intercept = (part.astype(self.dtype) for part in self.to_features(theta))
-        sums, total = np.zeros((1, 1)), np.zeros(1)
+        divisors = (self.scale * self.units).astype(self.dtype)
+        mean = self._mean.astype(self.dtype)
+        coef = ((self._axes @ theta[:, 1:].T).T / divisors).astype(
+            self.dtype, copy=False
+        )
+        intercept = (theta[:, 0] * self._constant - coef @ mean).astype(self.dtype)
+        sums, total = np.zeros((1, 1), self.dtype), np.zeros(1, self.dtype)
         for rows in blocks:
             X = self._matrix[rows].astype(self.dtype, copy=False)
-            values = visit(rows, coef @ X.T + intercept[:, None])
+            values = visit(rows, np.add(coef @ X.T, intercept[:, None], order="C"))
             sums, total = sums + values @ X, total + values.sum(axis=1)
-        centred = (sums - np.outer(total, self._mean)) / self.units
-        along = self._axes.T @ centred.T / self.scale
-        return np.column_stack([total * self._constant, along.T]).astype(self.dtype)
+        centred = np.subtract(sums, np.outer(total, mean), order="C") / divisors
+        along = (self._axes.T @ centred.T).T
+        return np.hstack([total[:, None] * self._constant, along], dtype=self.dtype)
 
     def project(
         self, values: Callable[[slice], np.ndarray], blocks: list[slice]

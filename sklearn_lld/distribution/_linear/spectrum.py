@@ -205,19 +205,25 @@ def _leading_axes(
     for _ in range(3):
         leading = np.linalg.qr(covariance_times(leading))[0]
     noise = _rounding_variance(X, mean / units)
-    variances, rotation = _eigenpairs(leading.T @ covariance_times(leading), noise)
+    covariances = covariance_times(leading)
+    variances, rotation = _eigenpairs(leading.T @ covariances, noise)
     leading, rank = leading @ rotation, len(variances)
 
     columns = column_variances(X, weights, bool(mean.any())) / units**2
-    remainder = columns - leading**2 @ variances
+    # The leading axes are only nearly principal, so this cross term must be measured.
+    shared = np.vecdot(leading, covariances @ rotation)
+    remainder = columns - 2 * shared + leading**2 @ variances
     remainder[remainder <= noise / n_samples] = 0
 
+    # Both work on transposes, which is how the solver's arrays lie in memory.
     def to_features(along: np.ndarray) -> np.ndarray:
-        return along[rank:] + leading @ (along[:rank] - leading.T @ along[rank:])
+        own, basis = along[rank:].T, leading.astype(along.dtype, copy=False)
+        return (own + (along[:rank].T - own @ basis) @ basis.T).T
 
     def to_axes(vectors: np.ndarray) -> np.ndarray:
-        along = leading.T @ vectors
-        return np.concatenate([along, vectors - leading @ along])
+        basis = leading.astype(vectors.dtype, copy=False)
+        along = vectors.T @ basis
+        return np.hstack([along, vectors.T - along @ basis.T]).T
 
     axes = _operator((n_features, rank + n_features), to_features, to_axes)
     return np.concatenate([variances, remainder]), axes, None, False

@@ -23,6 +23,9 @@ SMOOTHNESS_RANGE = (1e-4, 1e16)
 MIN_DISPERSION = 1e-6
 # Updates for each measurement of the curvature; more would outrun its validity.
 N_UPDATES = 8
+# The most that the logarithm of a penalty changes for one such measurement.
+MAX_STEP = np.log(30)
+REGROWTH = 1.5
 # A penalty that governs fewer degrees of freedom than this stops moving.
 NEGLIGIBLE_DOF = 1e-3
 # Far smaller penalties are tried first, and taken if they gain this much deviance.
@@ -68,7 +71,7 @@ class Tuner:
         self._sizes = self._pooling.sum(axis=0)
         self._pooled_variances = variances @ self._pooling / self._sizes
 
-        self._max_step = np.full(2, np.log(30.0))
+        self._max_step = np.full(2, MAX_STEP)
         self._last_step = np.zeros(2)
 
     def first_guess(
@@ -101,6 +104,11 @@ class Tuner:
         step = self._search(*self._ridges(penalty, point, moments, factors, acting))
         # A penalty that turns back has overshot, so its later steps are kept shorter.
         self._max_step[step * self._last_step < 0] /= 2
+        # One that keeps pressing on at that limit gets longer steps back.
+        pressing = (step * self._last_step > 0) & (np.abs(step) >= self._max_step)
+        self._max_step[pressing] = np.minimum(
+            REGROWTH * self._max_step[pressing], MAX_STEP
+        )
         self._last_step = step
         alpha_gain, rough_gain = np.exp(step)
         alpha, smoothness = penalty
