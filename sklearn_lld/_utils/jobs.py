@@ -18,14 +18,17 @@ class _ParallelWithBar(Parallel):
 
 def run_jobs(
     task: Callable[[Any, Any], Any],
-    problem: Any,
+    shared: Any,
     jobs: list,
     n_jobs: int | None,
     verbose: int,
     prefer: str | None = None,
 ) -> list:
-    """Return `task(problem, job)` for each job, through joblib."""
+    """Return `task(shared, job)` for each job, through joblib.
+
+    `shared` is what all jobs read, such as the data. `verbose` shows a progress bar.
+    """
     parallel = _ParallelWithBar(n_jobs=n_jobs, prefer=prefer)
     with tqdm(desc="Cross-validation", total=len(jobs), disable=not verbose) as bar:
         parallel.bar = bar
-        return parallel(delayed(task)(problem, job) for job in jobs)
+        return parallel(delayed(task)(shared, job) for job in jobs)

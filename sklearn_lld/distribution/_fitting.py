@@ -1,4 +1,4 @@
-"""From a regressor's parameters to the linear layer's problem, and back."""
+"""From a regressor's parameters to the linear layer's tasks, and back."""
 
 import warnings
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ from sklearn_lld.distribution._linear.iis.solver import solve_iis
 from sklearn_lld.distribution._linear.lbfgs.descent import Request
 from sklearn_lld.distribution._linear.leave_one_out import some_rows
 from sklearn_lld.distribution._linear.path import fit_path
-from sklearn_lld.distribution._linear.series import Fit, Problem
+from sklearn_lld.distribution._linear.series import Fit, FitTask
 
 # The paper's number of steps, and a limit that L-BFGS does not reach on sound data.
 DEFAULT_MAX_ITER = {"lbfgs": 2000, "iis": 100}
@@ -107,13 +107,13 @@ def fit_regressors(
         grid = resolve_grid(labels, y, observations.counts, strays=True)
     else:
         grid = kind.grid(labels, y, observations.counts)
-    problems = [_problem(model, kind, y, grid, observations.counts) for model in models]
-    start = _warm_start(first, problems[0].targets, X.shape[1])
+    tasks = [_task(model, kind, y, grid, observations.counts) for model in models]
+    start = _warm_start(first, tasks[0].targets, X.shape[1])
     if first.solver == "iis":
-        fits = iter([_fit_iis(X, problems[0], first.fit_intercept, start)])
+        fits = iter([_fit_iis(X, tasks[0], first.fit_intercept, start)])
     else:
         points = kind.points(y) if kind.scalar else y
-        fits = fit_path(X, points, observations, problems, first.fit_intercept, start)
+        fits = fit_path(X, points, observations, tasks, first.fit_intercept, start)
     for fit in fits:
         within_grid = 1 - grid.n_beyond / (observations.counts.sum() + 1)
         fitted = FittedRegressor(
@@ -166,9 +166,9 @@ def _penalty(value: float | str, name: str) -> float | None:
     return None
 
 
-def _problem(
+def _task(
     model: Any, kind: TargetType, y: np.ndarray, grid: Grid, counts: np.ndarray
-) -> Problem:
+) -> FitTask:
     """What the solver is to do for `model`; row i of y counts `counts[i]` times."""
     request = check_parameters(model)
     spread = model.distribution, model.sigma, model.l
@@ -186,7 +186,7 @@ def _problem(
     if model.verbose:  # L-BFGS stops long before its limit, so its bar only counts.
         total = n_steps if model.solver == "iis" else np.inf
         steps = partial(trange, n_steps, desc=type(model).__name__, total=total)
-    return Problem(targets, request, model.smoothness_axis, steps)
+    return FitTask(targets, request, model.smoothness_axis, steps)
 
 
 def _warm_start(model: Any, targets: Targets, n_features: int) -> Fit | None:
@@ -209,8 +209,8 @@ def _warm_start(model: Any, targets: Targets, n_features: int) -> Fit | None:
     )
 
 
-def _fit_iis(X: Any, problem: Problem, fit_intercept: bool, start: Fit | None) -> Fit:
-    targets, steps, d = problem.targets, problem.steps(), X.shape[1]
+def _fit_iis(X: Any, task: FitTask, fit_intercept: bool, start: Fit | None) -> Fit:
+    targets, steps, d = task.targets, task.steps(), X.shape[1]
     theta = np.zeros((len(targets.grid.labels), d + 1))
     if start:
         theta = np.column_stack([start.coef, start.intercept])

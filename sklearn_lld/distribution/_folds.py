@@ -183,9 +183,25 @@ def _score(
     test: Sample,
     parts: list[slice],
 ) -> tuple[list[float], np.ndarray]:
-    """The score on each of `parts` of the test rows, and their ranks, (2, n_test)."""
+    """Score one candidate on the folds that share its fit.
+
+    Parameters
+    ----------
+    model : IISLLDRegressor
+        The candidate. It is left unfitted unless something needs its attributes.
+    fitted : FittedRegressor
+    scorer : callable or None
+    test : Sample
+        The test rows of those folds, one fold after another.
+    parts : list of slice
+        Each fold's rows within `test`.
+
+    Returns
+    -------
+    scores : list of float
+    ranks : ndarray of shape (2, n_test)
+    """
     (X, y, weights, _), grid = test, fitted.fit.targets.grid
-    # An estimator's attributes and input checks would add a fifth to a small fold.
     if scorer is not None or model.balance:
         model._adopt(fitted)
     kind = target_type_of(model.target_type, y)

@@ -14,7 +14,7 @@ from sklearn_lld.metrics._truth import (
     positions,
     read_bounds,
 )
-from sklearn_lld.model_selection._folds import Problem
+from sklearn_lld.model_selection._folds import CrossValidation
 
 # Grids with at most this many times as many labels between them as the longest are
 # parts of one scale. Grids placed at quantiles share hardly any of their labels.
@@ -81,9 +81,9 @@ def cross_val_predict_distribution(
     True
     """
     target = _as_numbers(final_model(estimator), y)
-    problem = Problem.make(estimator, X, y, groups, params)
-    splits = problem.partition(cv, target)
-    folds = problem.run(_predict, splits, n_jobs, verbose)
+    validation = CrossValidation.make(estimator, X, y, groups, params)
+    splits = validation.partition(cv, target)
+    folds = validation.run(_predict, splits, n_jobs, verbose)
     grids = [grid for grid, _, _ in folds]
     if is_classifier(final_model(estimator)):
         labels = _common_levels(grids)

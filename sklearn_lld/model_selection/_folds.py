@@ -14,7 +14,7 @@ from sklearn_lld._utils.jobs import run_jobs
 from sklearn_lld._utils.routing import fit_with
 
 
-class Problem(NamedTuple):
+class CrossValidation(NamedTuple):
     """An estimator, its data in their own containers, and the arguments of `fit`."""
 
     estimator: Any
@@ -55,8 +55,8 @@ class Problem(NamedTuple):
         return run_jobs(partial(_run_fold, predict), self, splits, n_jobs, verbose)
 
 
-def _run_fold(predict: Callable, problem: Problem, split: tuple) -> Any:
-    (estimator, X, y, _, params), (train, test) = problem, split
+def _run_fold(predict: Callable, validation: CrossValidation, split: tuple) -> Any:
+    (estimator, X, y, _, params), (train, test) = validation, split
     params = {
         name: take_rows(value, train) if count_rows(value) == count_rows(y) else value
         for name, value in params.items()

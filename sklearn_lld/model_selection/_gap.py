@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 
 from sklearn_lld._utils.folds import Splits, make_splits
 from sklearn_lld._utils.validation import check_vector, check_weights
-from sklearn_lld.model_selection._folds import Problem
+from sklearn_lld.model_selection._folds import CrossValidation
 
 
 def cross_val_gap(
@@ -78,23 +78,23 @@ def cross_val_gap(
     True
     """
     labels = check_vector(y, "y")
-    problem = Problem.make(estimator, X, y, groups, params)
+    validation = CrossValidation.make(estimator, X, y, groups, params)
     rows = np.arange(len(labels))
-    units = rows if problem.groups is None else problem.groups
-    # Groups are dealt to folds in order of these, in place of their labels.
+    units = rows if validation.groups is None else validation.groups
+    # Groups are dealt to folds in the order of random keys, so no label shapes a fold.
     keys = np.random.default_rng(0).random(len(rows))
     if cv is None or isinstance(cv, Integral):
-        outer = problem._replace(groups=units).partition(cv, keys)
+        outer = validation._replace(groups=units).partition(cv, keys)
     else:
-        outer = problem.partition(cv, labels)
+        outer = validation.partition(cv, labels)
     inner = [_inner_splits(train, units, keys) for train, _ in outer]
     splits = outer + [split for folds in inner for split in folds]
-    results = iter(problem.run(_predict, splits, n_jobs, verbose))
+    results = iter(validation.run(_predict, splits, n_jobs, verbose))
 
     prediction, expected, held_out = np.empty((3, len(rows)))
     for _, test in outer:
         prediction[test] = next(results)
-    weights = _sample_weight(problem.params, len(rows))
+    weights = _sample_weight(validation.params, len(rows))
     for (train, test), folds in zip(outer, inner, strict=True):
         for _, inner_test in folds:
             held_out[inner_test] = next(results)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_lld.distribution._linear.design import Design
-from sklearn_lld.distribution._linear.moments import Moments
+from sklearn_lld.distribution._linear.moments import FitMoments
 
-# Any less, and tuning can run away to a fit that interpolates.
+# With a smaller `acting_share`, tuning can run away to a fit that interpolates.
 MIN_ACTING_SHARE = 0.5
 
 
@@ -41,21 +41,26 @@ def along(factors: Factors, matrix: np.ndarray) -> np.ndarray:
     return np.sum(factors.directions * (matrix @ factors.directions), axis=0)
 
 
-def acting_share(strength: np.ndarray, design: Design, n: float) -> np.ndarray:
-    """The part of each direction's `strength` that restrains a column's weight.
+def logit_variance(strength: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """For each direction, the variance of a typical row's logit, times n.
 
-    All of it, if the columns are uncorrelated. If they overlap, the others can make up
-    for one: as for a random matrix, the share left is 1 - degrees of freedom / `n`.
+    Times `strength`, this is the direction's degrees of freedom.
+    """
+    return np.array([np.sum(variances / (s * variances + 1)) for s in strength])
+
+
+def acting_share(strength: np.ndarray, design: Design, n: float) -> np.ndarray:
+    """The share of each direction's `strength` that restrains one column's weight.
+
+    It is 1 if the columns are uncorrelated. If they overlap, the others can make up for
+    one, and by the theory of random matrices it is 1 - degrees of freedom / `n`.
     """
     share = np.ones(len(strength))
     if design.uncorrelated:
         return share
-    for _ in range(4):
-        taken = [
-            np.sum(design.variances / (s * design.variances + 1))
-            for s in strength * share
-        ]
-        share = np.maximum(1 / (1 + strength * taken / n), MIN_ACTING_SHARE)
+    for _ in range(4):  # A fixed point, since the degrees of freedom depend on it.
+        variance = logit_variance(strength * share, design.variances)
+        share = np.maximum(1 / (1 + strength * variance / n), MIN_ACTING_SHARE)
     return share
 
 
@@ -73,7 +78,7 @@ class Preconditioner:
     _correction: np.ndarray
 
     def __init__(
-        self, moments: Moments, factors: Factors, design: Design, penalty: np.ndarray
+        self, moments: FitMoments, factors: Factors, design: Design, penalty: np.ndarray
     ) -> None:
         variances = design.variances
         own_penalty = penalty @ factors.directions**2
@@ -95,7 +100,7 @@ class Preconditioner:
 
 
 def _plane_correction(
-    moments: Moments, variances: np.ndarray, penalty: np.ndarray
+    moments: FitMoments, variances: np.ndarray, penalty: np.ndarray
 ) -> np.ndarray:
     """The exact inverse less the approximate one, for the intercept and the trend."""
     first, second = moments.along_trend

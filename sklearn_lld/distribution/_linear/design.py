@@ -44,12 +44,13 @@ class Design:
         X was divided by both.
     dtype : type
         The precision of products with Z.
+    uncorrelated : bool
+        Whether the columns are truly orthogonal; see `Spectrum`.
     """
 
     def __init__(self, X: Any, spectrum: Spectrum, fit_intercept: bool) -> None:
-        self._mean, self.units, variances, self._axes, scores, self.uncorrelated = (
-            spectrum
-        )
+        self._mean, self.units, variances, self._axes, scores = spectrum[:5]
+        self.uncorrelated = spectrum.uncorrelated
         self.scale = float(np.sqrt(variances.sum())) or 1.0
         self._constant = np.sqrt(INTERCEPT_VARIANCE) * fit_intercept
         self.variances = np.r_[self._constant**2, variances / self.scale**2]
@@ -73,7 +74,7 @@ class Design:
         exact._matrix = exact._store()
         return exact
 
-    def take(self, rows: slice | np.ndarray) -> Self:
+    def take(self, rows: slice) -> Self:
         """Some of the rows, on the same axes."""
         part = copy(self)
         part._X = self._X[rows]
@@ -94,9 +95,8 @@ class Design:
             along = theta[:, 1:] @ self._scores[rows].T / self.scale
             return along + theta[:, :1] * self._constant
         coef, intercept = self.to_features(theta)
-        parts = (self._X[rows[block]] for block in row_blocks(len(rows), coef.shape[1]))
-        if sparse.issparse(self._X):
-            parts = iter([self._X[rows]])
+        row_size = len(coef) if sparse.issparse(self._X) else coef.shape[1]
+        parts = (self._X[rows[block]] for block in row_blocks(len(rows), row_size))
         return np.hstack([coef @ X.T for X in parts]) + intercept[:, None]
 
     def sweep(
@@ -109,14 +109,21 @@ class Design:
 
         `theta` and the result have 1 + n_axes columns.
         """
-        if not self._streamed:
-            parts = ((rows, self._matrix[rows]) for rows in blocks)
-            return sum(visit(rows, theta @ Z.T) @ Z for rows, Z in parts)  # type: ignore[return-value]
+        if self._streamed:
+            return self._stream(theta, visit, blocks)
+        total = np.zeros((1, 1), self.dtype)
+        for rows in blocks:
+            Z = self._matrix[rows]
+            total = total + visit(rows, theta @ Z.T) @ Z
+        return total
+
+    def _stream(
+        self, theta: np.ndarray, visit: Callable, blocks: list[slice]
+    ) -> np.ndarray:
+        """`sweep` on the rows of X, with the weights rotated in their place."""
         divisors = (self.scale * self.units).astype(self.dtype)
         mean = self._mean.astype(self.dtype)
-        coef = ((self._axes @ theta[:, 1:].T).T / divisors).astype(
-            self.dtype, copy=False
-        )
+        coef = np.asarray((self._axes @ theta[:, 1:].T).T / divisors, self.dtype)
         intercept = (theta[:, 0] * self._constant - coef @ mean).astype(self.dtype)
         sums, total = np.zeros((1, 1), self.dtype), np.zeros(1, self.dtype)
         for rows in blocks:

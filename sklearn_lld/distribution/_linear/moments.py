@@ -11,7 +11,7 @@ from sklearn_lld.distribution._linear.penalty import Modes
 N_TREND_MODES = 32
 
 
-class Moments(NamedTuple):
+class FitMoments(NamedTuple):
     """Means over rows, in the basis of modes, with p predicted and P the target.
 
     Attributes
@@ -37,7 +37,7 @@ class Moments(NamedTuple):
 
 
 class MomentSums:
-    """Adds up the `Moments` at `theta` over blocks of rows.
+    """Adds up the `FitMoments` at `theta` over blocks of rows.
 
     `constant` is the value of the design's first column.
     """
@@ -103,10 +103,10 @@ class MomentSums:
         self._trend_products[0] += tilted @ p[:N_TREND_MODES].T
         self._trend_products[1] += tilted @ tilted.T
 
-    def moments(self) -> Moments:
+    def moments(self) -> FitMoments:
         """Finish the sums."""
         model = self._vectors.T * self._means[0] @ self._vectors - self._own
         unexplained = (self._targets - self._own + self._residual) / 2
         smooth = self._vectors[:, :N_TREND_MODES]
         along_trend = smooth.T * self._means[1:, None] @ smooth - self._trend_products
-        return Moments(model, self._residual, unexplained, self._trend, along_trend)
+        return FitMoments(model, self._residual, unexplained, self._trend, along_trend)

@@ -12,7 +12,7 @@ from scipy.special import entr
 
 from sklearn_lld._labels.targets import Targets
 from sklearn_lld.distribution._linear.design import Design
-from sklearn_lld.distribution._linear.moments import Moments, MomentSums
+from sklearn_lld.distribution._linear.moments import FitMoments, MomentSums
 from sklearn_lld.distribution._linear.penalty import Modes
 from sklearn_lld.distribution._linear.softmax import exponentiate
 
@@ -27,7 +27,7 @@ class Point(NamedTuple):
     loss: float
     rounding: float
     gradient: np.ndarray
-    moments: Moments | None
+    moments: FitMoments | None
 
 
 class Objective:
@@ -107,34 +107,29 @@ class Objective:
             constant = np.sqrt(self.design.variances[0])
             sums = MomentSums(self.modes, self.targets.frequencies, theta, constant)
         log_partition, vectors = 0.0, self._vectors
-        # With most modes in use, it is cheaper to turn the weights into each label's
-        # than to turn each row's scores.
-        (n_labels, n_modes), n_columns = vectors.shape, self.shape[1]
-        by_label = sums is None and n_labels * n_columns < n_modes * (
-            n_labels + n_columns
-        )
+        # With most modes in use, it is cheaper to find each label's weights once than
+        # to turn every row's scores from modes into labels and back.
+        (n_labels, n_modes), width = vectors.shape, self.shape[1]
+        by_label = not with_moments and n_labels * width < n_modes * (n_labels + width)
 
         def visit(rows: slice, scores: np.ndarray) -> np.ndarray:
             nonlocal log_partition
-            mass = scores if by_label else vectors @ scores
-            total, log_total = exponentiate(mass)
-            log_partition += self.targets.weights[rows] @ log_total
-            predicted, weights = (
-                mass if by_label else vectors.T @ mass,
+            mass, weights = (
+                scores if by_label else vectors @ scores,
                 self._weights[rows],
             )
+            total, log_total = exponentiate(mass)
+            log_partition += self.targets.weights[rows] @ log_total
+            predicted = mass if by_label else vectors.T @ mass
             if sums is not None:
                 targets = self._targets(rows) if with_noise else None
                 sums.add(scores, mass, total, predicted / total, targets, weights)
             predicted *= weights / total
             return predicted
 
-        if by_label:
-            expected = vectors.T @ self.design.sweep(
-                vectors @ theta, visit, self._blocks
-            )
-        else:
-            expected = self.design.sweep(theta, visit, self._blocks)
+        coefficients = vectors @ theta if by_label else theta
+        expected = self.design.sweep(coefficients, visit, self._blocks)
+        expected = vectors.T @ expected if by_label else expected
         matched = np.vecdot(theta, self._target_sums).sum(dtype=np.float64)
         return Point(
             theta,

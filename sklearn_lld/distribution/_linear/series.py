@@ -27,8 +27,12 @@ from sklearn_lld.distribution._linear.spectrum import drop_empty_columns, princi
 from sklearn_lld.distribution._linear.tuning import usual_smoothness
 
 
-class Problem(NamedTuple):
-    """Targets, and how to fit them; `request.alpha` is in the units of X."""
+class FitTask(NamedTuple):
+    """Targets, and how to fit them.
+
+    `request.alpha` is in the units of X. `steps` makes what a solver iterates over,
+    which limits its iterations and may show a progress bar.
+    """
 
     targets: Targets
     request: Request
@@ -79,7 +83,17 @@ class Fit(NamedTuple):
 
 
 class Series:
-    """X, ready for the solver; with y, its units are chosen too."""
+    """Fits tasks on one X, which is factorised once.
+
+    Parameters
+    ----------
+    X : ndarray or CSR matrix of shape (n_samples, n_features)
+    y : ndarray of shape (n_samples,) or (n_samples, n_labels), or None
+        What to choose the units of the columns by. None leaves them as they are.
+    observations : Observations
+    centre : bool
+        Whether there is an intercept.
+    """
 
     def __init__(
         self, X: Any, y: np.ndarray | None, observations: Observations, centre: bool
@@ -99,13 +113,13 @@ class Series:
         self._latest: dict[str, Solution] = {}
         self._tuned: dict[tuple[str, Request], tuple[Objective, Solution]] = {}
 
-    def fit(self, problem: Problem, start: Fit | None) -> Fit:
-        targets, request, axis, _ = problem
+    def fit(self, task: FitTask, start: Fit | None) -> Fit:
+        targets, request, axis, _ = task
         if axis not in self._modes:
-            self._modes[axis] = _modes(problem)
+            self._modes[axis] = _modes(task)
         unit = self._design.scale**2
         unitless = request._replace(alpha=request.alpha and request.alpha / unit)
-        objective, solution = self._solve(problem._replace(request=unitless), start)
+        objective, solution = self._solve(task._replace(request=unitless), start)
         coef, intercept = objective.to_features(solution.stages[-1])
         return Fit(
             coef,
@@ -122,10 +136,10 @@ class Series:
             self._standardised,
         )
 
-    def _solve(self, problem: Problem, start: Fit | None) -> tuple[Objective, Solution]:
-        targets, request, axis, steps = problem
+    def _solve(self, task: FitTask, start: Fit | None) -> tuple[Objective, Solution]:
+        targets, request, axis, steps = task
         if targets.kernel is None or not request.tunes:
-            return self._tune(problem, start)
+            return self._tune(task, start)
         # The best penalties hardly depend on the width, so all take the default's.
         default = choose_kernel("auto", None, None, targets.grid)
         is_default = targets.kernel == default
@@ -133,24 +147,24 @@ class Series:
         smooth_only = request.smoothness is not None and not is_default
         key = axis, request._replace(smooth_only=smooth_only)
         if key not in self._tuned:
-            usual = Problem(replace(targets, kernel=default), key[1], axis, steps)
+            usual = FitTask(replace(targets, kernel=default), key[1], axis, steps)
             self._tuned[key] = self._tune(usual, start)
         if is_default:
             return self._tuned[key]
         _, tuned = self._tuned[key]
-        fixed = problem._replace(request=Request(*tuned.penalty, *request[2:]))
+        fixed = task._replace(request=Request(*tuned.penalty, *request[2:]))
         objective, solution = self._minimise(fixed, None)
         converged = solution.converged and tuned.converged
         return objective, solution._replace(converged=converged)
 
-    def _tune(self, problem: Problem, start: Fit | None) -> tuple[Objective, Solution]:
+    def _tune(self, task: FitTask, start: Fit | None) -> tuple[Objective, Solution]:
         """Minimise; then, if little smoothing was chosen, see whether more is better.
 
-        Tuning has a false fixed point there, at which everything is shrunk too far. It
-        draws fits with noisy labels, and those with about as many columns as rows.
+        With noisy labels, or about as many columns as rows, tuning can settle on too
+        little smoothing and too much shrinkage. The leave-one-out loss decides.
         """
-        targets, request, axis, steps = problem
-        objective, solution = self._minimise(problem, start)
+        targets, request, axis, steps = task
+        objective, solution = self._minimise(task, start)
         (n_modes, n_columns), found = objective.shape, solution.penalty.smoothness
         usual = usual_smoothness(len(targets.grid.labels))
         rows_per_column = targets.counts.sum() / n_columns
@@ -166,10 +180,8 @@ class Series:
             self._latest[axis] = solution
         return objective, solution
 
-    def _minimise(
-        self, problem: Problem, start: Fit | None
-    ) -> tuple[Objective, Solution]:
-        targets, request, axis, steps = problem
+    def _minimise(self, task: FitTask, start: Fit | None) -> tuple[Objective, Solution]:
+        targets, request, axis, steps = task
         objective = Objective(self._design, targets, self._modes[axis])
         if start:
             coef = start.coef[:, self._used]
@@ -195,10 +207,10 @@ class Series:
         return -float(objective.targets.weights[rows] @ np.vecdot(table[index], logs))
 
 
-def _modes(problem: Problem) -> Modes:
-    targets, request, axis, _ = problem
+def _modes(task: FitTask) -> Modes:
+    targets, request, axis, _ = task
     frequencies = None
-    if axis == "quantiles":  # Left unspread, every width shares one axis.
+    if axis == "quantiles":  # The labels' own frequencies serve every width.
         frequencies = replace(targets, kernel=targets.kernel and SINGLE).frequencies
     exact = request.exact or not targets.ordered
     return label_modes(targets.grid.segments, frequencies, exact)

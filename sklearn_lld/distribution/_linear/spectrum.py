@@ -28,6 +28,8 @@ class Spectrum(NamedTuple):
     axes : ndarray or LinearOperator of shape (n_features, n_axes)
     scores : ndarray of shape (n_samples, n_axes) or None
         `(X - mean) / units @ axes`, where finding the axes gave it for free.
+    uncorrelated : bool
+        False where X is too large to decompose, and most axes are only its columns.
     """
 
     mean: np.ndarray
@@ -80,7 +82,10 @@ def column_variances(X: Any, weights: np.ndarray, centre: bool = True) -> np.nda
 
 
 def _shift_full_columns(X: Any) -> tuple[Any, np.ndarray]:
-    """Move columns that have no zeros near to zero, lest their means drown the rest."""
+    """Subtract one row from the columns that have no zeros, as their means may be huge.
+
+    Sparse data are centred after squaring, which would lose such a column's variance.
+    """
     full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
     shift = X[[0]].toarray()[0].astype(np.float64) * full
     if full.any():
@@ -122,7 +127,7 @@ def _rounding_variance(X: Any, mean: np.ndarray) -> float:
 
 
 def _eigenpairs(matrix: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
-    """Those that stand clear of rounding error."""
+    """The eigenvalues that exceed `noise` and rounding error, and their vectors."""
     values, vectors = np.linalg.eigh(matrix)
     keep = values > max(16 * _EPS * values[-1], noise)
     return values[keep], vectors[:, keep]
@@ -214,6 +219,9 @@ def _leading_axes(
     shared = np.vecdot(leading, covariances @ rotation)
     remainder = columns - 2 * shared + leading**2 @ variances
     remainder[remainder <= noise / n_samples] = 0
+    # A column within the leading axes leaves its rounding here, which must not look
+    # like a gradient with no curvature.
+    remainder = np.maximum(remainder, np.finfo(np.float32).eps * columns)
 
     # Both work on transposes, which is how the solver's arrays lie in memory.
     def to_features(along: np.ndarray) -> np.ndarray:

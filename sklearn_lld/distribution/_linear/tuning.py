@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 
 from sklearn_lld.distribution._linear.curvature import Factors, acting_share, along
-from sklearn_lld.distribution._linear.moments import Moments
+from sklearn_lld.distribution._linear.moments import FitMoments
 from sklearn_lld.distribution._linear.objective import Objective, Point
 from sklearn_lld.distribution._linear.penalty import Penalty
 
-# Times the number of labels, this alpha leaves the features under one degree of
-# freedom a mode. More would only shrink the intercepts, which share the penalty.
+# The largest alpha, times the number of labels. It leaves the features less than one
+# degree of freedom a mode; more would only shrink the intercepts, which share it.
 MAX_ALPHA = 1
-# Beyond these bounds the smoothness silences all or nothing.
+# Beyond these bounds the smoothness changes no fit.
 SMOOTHNESS_RANGE = (1e-4, 1e16)
 # Noiseless targets would otherwise drive the penalties to zero.
 MIN_DISPERSION = 1e-6
-# Updates for each measurement of the curvature; more would outrun its validity.
+# Updates for each measurement of the curvature, which holds only near its own weights.
 N_UPDATES = 8
 # The most that the logarithm of a penalty changes for one such measurement.
 MAX_STEP = np.log(30)
-REGROWTH = 1.5
 # A penalty that governs fewer degrees of freedom than this stops moving.
 NEGLIGIBLE_DOF = 1e-3
 # Far smaller penalties are tried first, and taken if they gain this much deviance.
@@ -49,7 +48,7 @@ def smallest_alpha(objective: Objective) -> float:
 class Tuner:
     """Moves each free penalty towards its best value, by MacKay's updates.
 
-    Each weight has a say in proportion to a power of its shrinkage. Power 0 would
+    Each weight counts in proportion to a power of its shrinkage. Power 0 would
     maximise the evidence, which a few large weights can sway; power 1 minimises the
     estimated prediction error, which is unsteady when there are few rows. The plain
     part guards against overfitting and uses ¼; the rough part uses 1.
@@ -75,7 +74,7 @@ class Tuner:
         self._last_step = np.zeros(2)
 
     def first_guess(
-        self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
+        self, penalty: Penalty, point: Point, moments: FitMoments, factors: Factors
     ) -> Penalty:
         """At zero, lower alpha by orders of magnitude if that is decisively better.
 
@@ -97,18 +96,16 @@ class Tuner:
         return penalty._replace(alpha=float(alpha))
 
     def update(
-        self, penalty: Penalty, point: Point, moments: Moments, factors: Factors
+        self, penalty: Penalty, point: Point, moments: FitMoments, factors: Factors
     ) -> Penalty:
         """Return better penalties, given `factors` of the present ones."""
         acting = acting_share(factors.strength, self._design, self._n)
         step = self._search(*self._ridges(penalty, point, moments, factors, acting))
         # A penalty that turns back has overshot, so its later steps are kept shorter.
         self._max_step[step * self._last_step < 0] /= 2
-        # One that keeps pressing on at that limit gets longer steps back.
+        # One that keeps moving one way at that limit gets longer steps back.
         pressing = (step * self._last_step > 0) & (np.abs(step) >= self._max_step)
-        self._max_step[pressing] = np.minimum(
-            REGROWTH * self._max_step[pressing], MAX_STEP
-        )
+        self._max_step = np.minimum(self._max_step * 1.5**pressing, MAX_STEP)
         self._last_step = step
         alpha_gain, rough_gain = np.exp(step)
         alpha, smoothness = penalty
@@ -123,11 +120,25 @@ class Tuner:
         self,
         penalty: Penalty,
         point: Point,
-        moments: Moments,
+        moments: FitMoments,
         factors: Factors,
         acting: Any = 1,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The arguments of `_search`: the regressions that stand in for the fit."""
+        """The ridge regressions that stand in for the fit near `point`.
+
+        `acting` is each direction's `acting_share`.
+
+        Returns
+        -------
+        curvature : ndarray of shape (n_modes, n_pools)
+            Of the loss over that of the penalty, by direction and pool of columns.
+        signal : ndarray of shape (n_modes, n_pools)
+            n times the squared gradient at zero weights, summed over each pool.
+        noise : ndarray of shape (2,)
+            The dispersion where each part of the penalty acts.
+        shares : ndarray of shape (2, n_modes)
+            How each direction's penalty is split between the parts.
+        """
         diagonal = penalty.diagonal(self._modes)
         directions = factors.directions
         rough = ((diagonal - penalty.alpha) @ directions**2).clip(0, 1) * self._free[1]
@@ -153,7 +164,7 @@ class Tuner:
     ) -> np.ndarray:
         """Log factors that match each part's squared weights to its degrees of freedom.
 
-        `shares`, of shape (2, n_modes), splits each direction's penalty between them.
+        The arguments are the results of `_ridges`.
         """
         step = np.zeros(2)
         for _ in range(N_UPDATES):
@@ -171,14 +182,17 @@ class Tuner:
 
     def _dispersions(
         self,
-        moments: Moments,
+        moments: FitMoments,
         factors: Factors,
         curvature: np.ndarray,
         shares: np.ndarray,
         smoothness: float,
     ) -> np.ndarray:
-        """How noisy the targets are, next to one-hot draws, where each part acts."""
-        # The intercept is all but unpenalised, so it has no say.
+        """The targets' noise over that of one-hot draws, where each part acts: (2,).
+
+        `curvature` and `shares` are as in `_ridges`.
+        """
+        # The intercept is all but unpenalised, so it is left out.
         sizes = self._sizes - self._pooling[0]
         inverse = 1 / (curvature + 1)
         left_over = np.maximum(1 - (curvature * inverse) @ sizes / self._n, 1e-3)
@@ -192,10 +206,11 @@ class Tuner:
         influence = shares * (inverse @ (sizes * self._pooled_variances))
         model, marginal, held_out = np.maximum(variances @ influence.T, 1e-100)
 
-        # The marginal-likelihood estimate is steady, and cross-validation is not. A
-        # higher figure from it is a sign of interpolation, and only nudges the plain
-        # part. A lower one is taken, but less so by the plain part as smoothing takes
-        # over, since it then alone restrains the straight-line mode.
+        # Start from the marginal-likelihood estimate, which is steady, and move towards
+        # that of cross-validation by the power `trust` of their ratio:
+        # - More noise there is a sign of interpolation. The plain part rises a little.
+        # - Less noise is believed. But under strong smoothing only the plain part still
+        #   restrains the straight-line mode, so then it stays as it is.
         ratio = np.clip(held_out / marginal, 0.5, 1e6)
         bending = (
             smoothness * self._modes.roughness[self._modes.roughness > 0][:1].sum()

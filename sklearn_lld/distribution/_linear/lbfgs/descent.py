@@ -25,7 +25,8 @@ MAX_TUNINGS = 50
 MAX_SINGLE_STEPS = 100
 # So is one whose loss is blurred by this many times the tolerance.
 ROUNDING_LIMIT = 10
-# Step lengths to try. Interpolating would pass the loss's rounding on to the result.
+# Step lengths to try. Fixed ones, unlike interpolated ones, do not move with the
+# rounding of the loss.
 LENGTHS = [3.0**-k for k in range(20)]
 
 # Numbered iterations, which all stages of a fit draw from.
@@ -85,6 +86,14 @@ def minimise(
 
     It stops once the estimated gap to the optimum, under freshly tuned penalties, is
     below the tolerance times the loss.
+
+    Parameters
+    ----------
+    objective : Objective
+    request : Request
+    start : State or None
+        None is a cold start, which also replaces one that proves worse than it.
+    steps : iterator of (int, object)
     """
     state = start or cold_start(objective)
     alpha, smoothness = state.penalty

@@ -28,8 +28,9 @@ N_SMOOTH_MODES = 20
 MIN_GAIN = 0.02
 # A prime, so that it seldom falls in step with a pattern in the rows.
 SAMPLE_STRIDE = 7
-# A smaller sample gives too poor a start, and its noise makes a finer fit pointless.
+# A smaller sample gives too poor a start.
 MIN_SAMPLE, MIN_ROWS_PER_COLUMN = 4096, 16
+# A sample's noise makes a finer fit of it pointless.
 SAMPLE_TOL = 1e-4
 
 
@@ -43,6 +44,10 @@ class Solution(NamedTuple):
     penalty : Penalty
     histories : tuple of History or None
         What each stage learnt of the curvature.
+    n_iter : int
+    converged : bool
+    from_user : bool
+        Whether the weights are those of a user's warm start.
     """
 
     stages: np.ndarray
@@ -96,7 +101,7 @@ def _solve(
     first = last = minimise(objective.smoothest(n_first), early, state, numbered)
 
     smooth = _pad(first.theta, n_modes)
-    # Unless the labels look unordered, the rough modes have no say in the tuning.
+    # If smoothing dominates the rough modes' penalty, they would not change the tuning.
     ordered = (
         staged and first.penalty.smoothness * objective.modes.roughness[n_first] > 100
     )
