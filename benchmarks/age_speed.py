@@ -136,33 +136,58 @@ def search():
             SA_BFGS().fit(X[train], P).predict(X[~train])
 
     peer = fastest(peer_sample, repeats=1) * cv.get_n_splits(groups=groups)
-    ours, cold, times = IISLLDRegressorCV(**GRID, cv=cv), None, {}
+    ours, times = IISLLDRegressorCV(**GRID, cv=cv), {}
     for n_jobs in [1, 2]:
-        # Starts the workers, which both searches then share.
+        # Starts the workers.
         IISLLDRegressorCV(n_jobs=n_jobs).fit(X, y, groups=groups)
         ours.set_params(n_jobs=n_jobs)
-        cold = GridSearchCV(
-            IISLLDRegressor(),
-            [{"sigma": GRID["sigmas"]}, {"l": GRID["ls"]}],
-            scoring="neg_mean_absolute_error",
-            cv=cv,
-            n_jobs=n_jobs,
-        )
-        times[n_jobs] = seconds(lambda: ours.fit(X, y, groups=groups), 1)
-        compare(
-            f"Search, n_jobs={n_jobs}, times faster than GridSearchCV",
-            seconds(lambda cold=cold: cold.fit(X, y, groups=groups), 1),
-            times[n_jobs],
-        )
+        times[n_jobs] = seconds(lambda: ours.fit(X, y, groups=groups), budget=5)
         name = f"Search, n_jobs={n_jobs}, times faster than a serial one over SA_BFGS"
         compare(name, peer, times[n_jobs])
-    compare("Search, n_jobs=2, times faster than 1", times[1], times[2])
+    cold = GridSearchCV(
+        IISLLDRegressor(),
+        [{"sigma": GRID["sigmas"]}, {"l": GRID["ls"]}],
+        scoring="neg_mean_absolute_error",
+        cv=cv,
+    )
+    compare(
+        "Search, n_jobs=1, times faster than GridSearchCV",
+        seconds(lambda: cold.fit(X, y, groups=groups), 1),
+        times[1],
+    )
     sizes = np.bincount(groups)
     folds = [cold.cv_results_[f"split{k}_test_score"] for k in range(len(sizes))]
     gaps = (
         np.average(folds, axis=0, weights=sizes) - ours.cv_results_["mean_test_score"]
     )
     report("Search, largest MAE gap to cold fits", np.abs(gaps).max())
+
+
+def hashed_text():
+    """5,000 texts of 20 words in 2²⁰ columns, and ages that follow the words."""
+    rng = np.random.default_rng(0)
+    words = rng.zipf(1.2, (5000, 20)) % 50_000
+    ages = np.round(35 + 3 * rng.standard_normal(50_000)[words].sum(axis=1)).clip(0, 69)
+    texts = (" ".join(f"w{i}" for i in row) for row in words)
+    return HashingVectorizer().transform(texts), ages
+
+
+def large_search():
+    """Searches over eight widths, against one default fit on the same rows."""
+    for name, (X, y), n_groups in [
+        ("20,000 x 256", decaying_ages(20_000, 256), 2000),
+        ("5,000 hashed texts", hashed_text(), 100),
+    ]:
+        groups = np.arange(len(y)) * n_groups // len(y)
+        one = partial(IISLLDRegressor().fit, X, y)
+        one_time, one_peak = seconds(one), peak_bytes(one)
+        for n_folds, cv in [(5, 5), (n_groups, LeaveOneGroupOut())]:
+            fit = partial(IISLLDRegressorCV(**GRID, cv=cv).fit, X, y, groups=groups)
+            title = f"Search on {name}, {n_folds} folds"
+            compare(f"{title}, time over one fit's", seconds(fit, 1), one_time)
+            peak = peak_bytes(fit)
+            detail = f"{peak / 1e6:.0f} MB"
+            report(f"{title}, memory over one fit's", peak / one_peak, detail=detail)
 
 
 def large():
@@ -213,9 +238,7 @@ def growth():
     for n in [700, 2800]:
         compare(f"{n} labels, time over that of 70", with_labels(n), with_labels(70))
 
-    words = rng.zipf(1.2, (5000, 20)) % 50_000
-    ages = np.round(35 + 3 * rng.standard_normal(50_000)[words].sum(axis=1)).clip(0, 69)
-    X = HashingVectorizer().transform(" ".join(f"w{i}" for i in row) for row in words)
+    X, ages = hashed_text()
     used = X[:, np.unique(X.indices)]
     hashed, compact = (partial(IISLLDRegressor().fit, Z, ages) for Z in (X, used))
     compare(
@@ -260,6 +283,6 @@ def threads():
 
 
 if __name__ == "__main__":
-    for part in [small, threads, growth, scipy, large, pyldl, search]:
+    for part in [small, threads, growth, scipy, large, pyldl, search, large_search]:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -167,9 +167,10 @@ class Series:
         objective, solution = self._minimise(task, start)
         (n_modes, n_columns), found = objective.shape, solution.penalty.smoothness
         usual = usual_smoothness(len(targets.grid.labels))
-        rows_per_column = targets.counts.sum() / n_columns
-        # With a hundred rows a column, shrinkage hardly matters either way.
-        least = 10 if rows_per_column < 2 else 0.1 if rows_per_column < 100 else 0
+        n = targets.counts.sum()
+        # The fewer rows to a column, the more smoothing may be missing. With plenty,
+        # shrinkage hardly matters either way.
+        least = 10 if n < 2 * n_columns else 0.1 if n < 100 * (n_columns + 10) else 0
         doubtful = found < least * usual and n_modes > N_SMOOTH_MODES
         if doubtful and targets.ordered and request.smoothness is None:
             stiffer = request._replace(
