@@ -17,6 +17,8 @@ from sklearn_lld import (
 from sklearn_lld.datasets import make_ageing, make_identities
 
 FACES = make_ageing(n_people=30, n_features=12, random_state=0)
+# Enough rows for folds to share fits.
+CROWD = make_ageing(n_people=100, n_features=6, random_state=0)
 PEOPLE = make_identities(120, 4, 8, random_state=0)
 AGES = (FACES.data, FACES.target, FACES.groups)
 CHAIN = make_pipeline(
@@ -26,7 +28,12 @@ CHAIN = make_pipeline(
 )
 SEARCHES = {
     "widths": (GridSearchCV(IISLLDRegressor(), {"l": [2, 4]}, cv=GroupKFold(4)), *AGES),
-    "built in": (IISLLDRegressorCV(cv=8), *AGES),
+    "built in": (
+        IISLLDRegressorCV([1, 3], cv=40),
+        CROWD.data,
+        CROWD.target,
+        CROWD.groups,
+    ),
     "dimensions": (
         GridSearchCV(CHAIN, {"mdsprojector__n_components": [2, 4]}, cv=GroupKFold(2)),
         PEOPLE.data,

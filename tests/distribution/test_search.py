@@ -180,7 +180,7 @@ def test_a_row_may_be_trained_on_twice(faces):
 
 
 def test_many_folds_take_little_memory_and_few_passes(monkeypatch):
-    faces = make_ageing(1000, 4, 20, random_state=0)
+    faces = make_ageing(1000, 4, 6, random_state=0)
     passes, evaluate = [], Objective.__call__
 
     def counted(*args, **kwargs):
