@@ -39,9 +39,8 @@ def wrong_labels(
     partners, own = mates.partners[nearest], mates.distances[nearest]
     own = own + 1e-9 * (1 + np.abs(own))  # A tie counts as near, despite rounding.
 
-    def chances(
-        distances: np.ndarray, others: np.ndarray, i: slice | np.ndarray
-    ) -> np.ndarray:
+    def chances(distances: np.ndarray, others: np.ndarray, i: np.ndarray) -> np.ndarray:
+        """That one of as many strangers as rows `i` have mates is as near as those."""
         strangers = roles.ids[rows[i], None] != roles.ids[others]
         nearer = np.count_nonzero((distances <= own[i, None]) & strangers, axis=1)
         share = nearer / np.maximum(np.count_nonzero(strangers, axis=1), 1)
@@ -78,8 +77,12 @@ def wrong_labels(
         f"{name_rows(np.sort(rows[suspects[is_far]])[:5])}. That makes the embedding "
         "look worse than it is."
     )
+    # If all of an identity's probes are far from a template, that may be the wrong one.
+    cleared = roles.ids[np.delete(rows, suspects)]
+    lost = suspects[~np.isin(roles.ids[rows[suspects]], cleared)]
+    listed = np.union1d(rows[suspects], partners[lost])
     yield Finding(
-        rows[suspects], "far from its identity", message, "warn" if matters else "list"
+        listed, "far from its identity", message, "warn" if matters else "list"
     )
 
 

@@ -79,7 +79,7 @@ def clumps(mates: Mates, roles: Roles, floors: np.ndarray | float) -> Iterator[F
     if np.median(widest - 3 * second) > np.log(2):
         message = (
             "The rows of an identity come in tight clumps, like frames of one video. "
-            "Matching within a clump is too easy, so the result is far too good: pass "
+            "Matching within a clump is too easy, so results can be far too good: pass "
             "occasions, which names the video or visit of each row."
         )
         yield Finding(mates.rows[:0], "clumps", message, "warn")

@@ -47,13 +47,15 @@ def test_sound_rows_give_an_empty_audit():
 
 
 @pytest.mark.parametrize("enrolled", [None, np.arange(1200) % 4 == 0])
-def test_a_table_of_distances_is_audited_like_its_embeddings(enrolled):
-    names = mislabel(y, 0.01)[0]
+def test_wrong_labels_are_found_in_a_table_and_on_either_side(enrolled):
+    names, wrong = y.copy(), [8, 101, 402, 800]
+    names[wrong] = 200, 250, 201, 2  # The first and last are enrolled, and swap names.
     table = cdist(X, X) if enrolled is None else cdist(X[~enrolled], X[enrolled])
-    expected = audit_identities(X, names, enrolled=enrolled)
     found = audit_identities(table, names, enrolled=enrolled, metric="precomputed")
-    assert len(expected.suspect_rows) >= 9
-    assert found.suspect_rows.tolist() == expected.suspect_rows.tolist()
+    assert set(wrong) <= set(found.suspect_rows)
+    assert len(found.suspect_rows) <= 10
+    found = audit_identities(X, names, enrolled=enrolled)
+    assert found.suspect_rows.tolist() == wrong
 
 
 @pytest.mark.parametrize("tool", TOOLS)

@@ -73,6 +73,7 @@ def audit_identities(
     roles = read_roles(y, enrolled, occasions)
     embeddings = Embeddings(X, roles, metric, allow_zeros=True)
     embeddings.refuse_other_forms()
+    roles = embeddings.comparable
     findings = []
     if embeddings.points is not None:
         findings = faults(embeddings.points, roles, embeddings.variances)

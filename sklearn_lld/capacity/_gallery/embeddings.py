@@ -69,6 +69,13 @@ class Embeddings:
             )
         self.matcher = make_matcher(self.metric, self.take(probes), self.take(mates))
 
+    @property
+    def comparable(self) -> Roles:
+        """The roles for the checks, which compare any two rows that they can."""
+        if isinstance(self.matcher, Precomputed) and not self.matcher.is_full:
+            return self.roles
+        return self.roles._replace(enrolled=None)
+
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The rows with these numbers, in double precision."""
         return self.X[rows].astype(np.float64)
@@ -118,7 +125,7 @@ class Embeddings:
         """Raise on unmistakable faults in the `used` rows, and warn of likely ones."""
         self.refuse_other_forms()
         check_identities(
-            self.points, self.roles, used, self.variances, self, WILD_FACTOR * WILD
+            self.points, self.comparable, used, self.variances, self, WILD_FACTOR * WILD
         )
         if self.points is not None:
             warn_if_known(self.metric, self.points, self.roles.ids)

@@ -112,7 +112,7 @@ class Newcomers:
         everything = np.arange(len(mates)).reshape(len(has_mate), -1)
         few = everything[:, : -(-N_RESAMPLED // len(has_mate))]
         self.estimate, expected = self._chances(everything, self.mode[None], [0.0])
-        # The first of the resamples is the estimate again, on their few trials.
+        # The resamples use a few trials only; the first is the estimate on those.
         parameters = self.tail.refit(self.mode, weights.impostors, prior_rng)
         errors = np.append(0, error_rng.standard_normal(len(parameters) - 1))
         self.resamples, _ = self._chances(few, parameters, errors, expected, verbose)
@@ -147,7 +147,7 @@ class Newcomers:
         estimate, resamples = estimate.mean(axis=2), np.einsum("ijk->ij", resamples)
         resamples /= self.resamples.trials.shape[1]
         before = (self.n_rivals[self.estimate.trials] < rank).mean(axis=1)
-        resamples += estimate - resamples[0]
+        resamples += estimate - resamples[0]  # Their changes move the full estimate.
         return before, resamples
 
     def false_matches(self, n_new: int) -> tuple[np.ndarray, np.ndarray]:
@@ -158,14 +158,13 @@ class Newcomers:
         matched = -np.expm1(-n_new * np.exp(LOG_CHANCES)).astype("f4")
         fpir = np.vstack(
             [
-                (histograms.reshape(-1, len(matched)) @ matched).reshape(
-                    -1, len(DEPTHS)
-                )
-                for *_, histograms in (self.estimate, self.resamples)
+                np.tensordot(chances.histograms, matched, axes=1)
+                for chances in (self.estimate, self.resamples)
             ],
             dtype=np.float64,
         )
         logs = np.log(-np.log1p(-fpir.clip(1e-100, 1 - 1e-6)))
+        # Each resample's change, as found on a few trials, moves the estimate on all.
         logs = logs[0] + (logs[1:] - logs[1])
         hazards = np.exp(PchipInterpolator(self.log_grid, logs, axis=1)(self.fine_grid))
         return self.floor + np.exp(self.fine_grid), hazards + n_new * self.look_alikes
@@ -197,10 +196,9 @@ class Newcomers:
         It is found here unless given, and returned.
         """
         flat, n = trials.ravel(), len(parameters)
-        is_empty, n_rivals = (
-            self.is_empty[:, flat].astype("f4", order="C"),
-            self.n_rivals[flat],
-        )
+        # Single precision is ample for chances that are binned, and twice as fast.
+        is_empty = self.is_empty[:, flat].astype("f4", order="C")
+        n_rivals = self.n_rivals[flat]
         # A mate beyond the nearest few has rivals enough to count.
         many = n_rivals > self.tail.n_depths
         counted = np.log((n_rivals[many] + 0.5) / self.n_identities)
@@ -208,7 +206,7 @@ class Newcomers:
         mate_bins = np.empty((n, len(flat)), dtype=np.int16)
         histograms = np.empty((n, len(self.logs) - 1, len(LOG_CHANCES)), "f4")
         offsets = len(LOG_CHANCES) * np.arange(len(self.logs) - 1)[:, None]
-        scale = None
+        n_pairs, scale = self.n_identities * self.n_independent, None
         for i in tqdm(range(n), "Resampling", disable=not verbose):
             weights = np.repeat(self.weights.pairs[i], trials.shape[1])
             # Newcomers can only add the strangers that the sample has not matched.
@@ -216,15 +214,12 @@ class Newcomers:
             logs = model(parameters[i])
             # Exponentials that underflow are slow.
             entered = np.vecdot(np.exp(np.maximum(logs, -60)), weights).astype("f8")
-            entered = np.maximum(
-                self.n_identities * self.n_independent * entered, 1e-100
-            )
+            entered = np.maximum(n_pairs * entered, 1e-100)
             if scale is None:
                 expected = entered if expected is None else expected
                 scale = expected / entered
-            logs += _good_turing(self.n_single[i], entered * scale)[:, None].astype(
-                "f4"
-            )
+            correction = _good_turing(self.n_single[i], entered * scale)
+            logs += correction.astype("f4")[:, None]
             logs[0, many] = counted
             bins = _nearest_bin(self._perturb(logs, float(errors[i])))
             mate_bins[i] = bins[0]
@@ -232,9 +227,8 @@ class Newcomers:
             histograms[i].ravel()[:] = np.bincount(cells, weights[1:].ravel(), size)
         histograms /= np.maximum(histograms.sum(axis=2, keepdims=True), TIE)
         assert expected is not None
-        return Chances(
-            trials, mate_bins.reshape(n, *trials.shape), histograms
-        ), expected
+        mate_bins = mate_bins.reshape(n, *trials.shape)
+        return Chances(trials, mate_bins, histograms), expected
 
     def _perturb(self, logs: np.ndarray, error: float) -> np.ndarray:
         """Log chances as they would be if the model were `error` deviations off."""
@@ -256,8 +250,5 @@ def _good_turing(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 def _nearest_bin(logs: np.ndarray) -> np.ndarray:
     low, width = float(LOG_CHANCES[0]), float(LOG_CHANCES[1] - LOG_CHANCES[0])
-    return (
-        (logs / width + (0.5 - low / width))
-        .clip(0, len(LOG_CHANCES) - 1)
-        .astype(np.intp)
-    )
+    position = logs / width + (0.5 - low / width)
+    return position.clip(0, len(LOG_CHANCES) - 1).astype(np.intp)

@@ -23,9 +23,9 @@ from sklearn_lld.capacity._gallery.matchers import TIE
 THINNING = 2.5
 # and the last, whose slope is extrapolated, about this many from each full gallery.
 LAST_PIECE = 10
-# The three deepest pairs of each gallery, each seen from both sides, are censored. They
-# are often look-alikes, which have a model of their own, and would flatten the slope.
-CENSORED = 6
+# The deepest pair of each gallery, seen from both sides, is censored: it is often a
+# mislabelled row or a look-alike, and would flatten the slope.
+CENSORED = 2
 # Prior standard deviations of the change in log slope from one piece to the next, which
 # is within 0.2 on faces, sentences and generated data, and of that change's own change.
 TREND, BEND = 0.2, 0.02
@@ -125,7 +125,13 @@ class ImpostorTail:
         `mode` is that of the first. The others each draw their own mean of the prior.
         """
         scores = self._scores(mode)
-        curvature = (scores.T * weights[0]) @ scores
+        nudged = [
+            weights[0] @ self._scores(mode + h) for h in 1e-5 * np.eye(len(mode))[1:]
+        ]
+        curvature = np.empty((len(mode), len(mode)))
+        curvature[1:] = (weights[0] @ scores - nudged) / 1e-5
+        # The shape is often at its bound, where only Fisher's information is positive.
+        curvature[0] = np.append(weights[0] @ scores[:, 0] ** 2, curvature[1:, 0])
         curvature[4:, 4:] += self.prior.T @ self.prior / self.n_independent
         gradients = weights @ scores
         means = rng.standard_normal((len(weights) - 1, len(self.prior)))
@@ -155,7 +161,8 @@ class ImpostorTail:
 
         def log_chances(parameters: np.ndarray) -> np.ndarray:
             shape, slopes = np.exp(parameters[0]), np.exp(parameters[4:])
-            factor = np.exp(covariates @ parameters[1:4])
+            # The limit keeps a wild resample of a few tied rows from overflowing.
+            factor = np.exp((covariates @ parameters[1:4]).clip(-20, 20))
             # Quantiles of the frailty's posterior, after Wilson and Hilferty.
             shapes = shape + n_events
             root = np.maximum(1 - 1 / (9 * shapes) + draws / (3 * np.sqrt(shapes)), 0.1)

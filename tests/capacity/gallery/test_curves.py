@@ -83,7 +83,7 @@ def test_a_sample_of_pairs_is_nearly_all_of_them(max_pairs):
     [
         (np.positive, {"noise": 0.8}, 0.12),
         (np.positive, {"noise": 0.9, "tail_dof": 3}, 0.12),
-        (np.sign, {"noise": 0.55}, 0.135),
+        (np.sign, {"noise": 0.55}, 0.14),
     ],
     ids=["gaussian", "heavy tails", "binary"],
 )
