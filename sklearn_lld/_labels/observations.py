@@ -15,10 +15,14 @@ from sklearn_lld._utils.blocks import hash_rows
 
 # Equal rows are draws once chance would repeat this share of them.
 MIN_CHANCE = 0.05
-# A column of so few values is a list of cases, each of which may come again.
+# A column with at most this many values is read as categories, not as a measurement.
 MAX_CASES = 12
-# Among rows that also repeat literally, only a weight up to this counts repeats.
+# Where the data cannot tell, a weight above this many draws is taken for a survey's.
 MAX_REPEATS = 5
+# Copies under other ids agree in a column if this share of the likely pairs do.
+MIN_AGREEMENT = 0.9
+# Outsized weights are cut to leave this many observations, enough for a 90% interval.
+MIN_OBSERVATIONS = 30
 
 
 class Sample(NamedTuple):
@@ -113,12 +117,12 @@ class _Entries(NamedTuple):
 
     @property
     def has_holes(self) -> bool:
-        """Whether features have several labels, yet not each that occurs."""
+        """Whether some features have several labels, and some pairs never occur."""
         n_cells, n_labels = self.cells.max() + 1, self.labels.max() + 1
         return bool(n_cells < len(self.cells) < n_cells * n_labels)
 
     def some_rows(self) -> np.ndarray:
-        """Were all entries in pairs, these would hold some 200 pairs; in no pattern."""
+        """A random sample, which holds about 200 pairs if all entries are in pairs."""
         return self.first_rows[: int(20 * len(self.first_rows) ** 0.5)]
 
     def repeat_by_chance(self, X: Any, n_categories: int) -> bool:
@@ -135,10 +139,10 @@ class _Entries(NamedTuple):
         # Without noise, nearly all possible features occur, each with one label. Rows
         # placed at random leave at most 1 / e of the places with exactly one.
         alone = np.mean(n_rivals == 0)
-        return alone > 0.5 and self._fill(X, n_categories, 0.5 / alone)
+        return alone > 0.5 and self._is_crowded(X, n_categories, 0.5 / alone)
 
-    def _fill(self, X: Any, n_categories: int, share: float) -> bool:
-        """Whether entries fill that share of the rows that their columns could form."""
+    def _is_crowded(self, X: Any, n_categories: int, share: float) -> bool:
+        """Whether entries fill `share` of all rows that their columns could form."""
         some, first_code = X[self.some_rows()], X.shape[1] - n_categories
         used = np.unique(some.indices) if sparse.issparse(X) else range(X.shape[1])
         some = some.tocsc() if sparse.issparse(X) else some
@@ -157,25 +161,44 @@ class _Entries(NamedTuple):
 def _copies_under_other_ids(
     sample: Sample, entries: _Entries, n_categories: int
 ) -> np.ndarray | None:
-    """Ids of copies that differ only in columns with no repeats, such as a key."""
+    """Ids of copies that differ only in a few columns, such as a key or a batch."""
     X, _, weights, hashes = sample
     n_entries = len(entries.first_rows)
     if sparse.issparse(X) or entries.labels.max() + 1 == n_entries:
         return None
-    ordered = np.sort(X[entries.some_rows()], axis=0)
-    repeats = (ordered[1:] == ordered[:-1]).any(axis=0)
-    # Copies agree in most columns; a few discrete ones may agree for any reason.
-    if repeats.all() or repeats.mean() < 0.5:
+    some = entries.some_rows()
+    for shared in _columns_that_copies_share(X[some], hashes[some, 1]):
+        kept, n_codes = X[:, shared], shared[X.shape[1] - n_categories :].sum()
+        coarse = _Entries.of(hash_rows(kept), hashes[:, 1], weights)
+        has_copies = len(coarse.first_rows) < n_entries
+        if has_copies and not coarse.repeat_by_chance(kept, n_codes):
+            break
+    else:
         return None
-    X, n_categories = X[:, repeats], repeats[X.shape[1] - n_categories :].sum()
-    coarse = _Entries.of(hash_rows(X), hashes[:, 1], weights)
-    if len(coarse.first_rows) == n_entries or coarse.repeat_by_chance(X, n_categories):
-        return None
-    # Rows that agree by the hundred, as idle machines do, are a state and not copies.
+    # A very common row, such as an idle machine's, is a recurring state and no copy.
     sizes = np.bincount(coarse.ids[entries.first_rows], minlength=len(weights))
     is_state = sizes[coarse.ids] > n_entries**0.5
     ids = np.where(is_state, len(weights) + entries.ids, coarse.ids)
     return np.unique(ids, return_inverse=True)[1]
+
+
+def _columns_that_copies_share(X: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    """Masks of columns to try, the likeliest first."""
+    ordered = np.sort(X, axis=0)
+    n_repeats = np.sum(ordered[1:] == ordered[:-1], axis=0)
+    repeats = n_repeats > 0
+    if not repeats.any():
+        return []
+    # Rows with one label, and one value in the most varied column, are likely copies.
+    varied = X[:, np.where(repeats, n_repeats, len(X)).argmin()]
+    order = np.lexsort((varied, labels))
+    is_pair = (np.diff(labels[order]) == 0) & (varied[order][1:] == varied[order][:-1])
+    agreements = np.sum(X[order[1:][is_pair]] == X[order[:-1][is_pair]], axis=0)
+    agrees = agreements > MIN_AGREEMENT * is_pair.sum()
+    # Copies share most columns, not counting keys: whole numbers that never repeat.
+    n_columns = np.sum(repeats | np.any(np.round(X) != X, axis=0))
+    masks = [repeats] if np.array_equal(agrees, repeats) else [agrees, repeats]
+    return [mask for mask in masks if 2 * mask.sum() >= n_columns and not mask.all()]
 
 
 def _weight_of_a_draw(entries: _Entries, weights: np.ndarray) -> float | None:
@@ -207,7 +230,7 @@ def _weigh(ids: np.ndarray, weights: np.ndarray) -> Observations:
     """Count each id as one observation, by Kish's effective sample size."""
     merged = np.bincount(ids, weights)
     trimmed = np.minimum(merged, _weight_limit(merged[merged > 0]))
-    # Outsized weights make no other row tell less, and add at most as much again.
+    # The counts keep what was trimmed off, up to as much as all trimmed weights hold.
     excess = merged - trimmed
     kept = trimmed + excess * min(1, trimmed.sum() / max(excess.sum(), 1e-300))
     unit = trimmed @ trimmed / trimmed.sum()
@@ -219,7 +242,8 @@ def _weigh(ids: np.ndarray, weights: np.ndarray) -> Observations:
 
 def _weight_limit(weights: np.ndarray) -> float:
     """√n times the mean of the cut weights, as in truncated importance sampling."""
-    share = max(len(weights) ** -0.5, 5 / len(weights))
+    # The most that one weight may hold of the sum; at least five times the mean.
+    share = max(min(len(weights) ** -0.5, 1 / MIN_OBSERVATIONS), 5 / len(weights))
     n_cut = np.arange(np.ceil(1 / share - 1e-9), dtype=int)
     rest = np.sort(weights).cumsum()[-1 - n_cut]
     return float(np.min(share * rest / (1 - n_cut * share)))

@@ -6,6 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.model_selection import KFold
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_lld import IISLLDRegressor, IISLLDRegressorCV, StackingLLDRegressor
 from sklearn_lld._labels.observations import Sample, count_observations
@@ -45,6 +48,27 @@ def test_copies_count_once_even_under_ids_of_their_own(seed, n_copies):
     assert n_effective(keyed, y[rows]) == pytest.approx(300)
 
 
+@given(SEEDS, st.integers(1, 6))
+def test_copies_count_once_under_several_keys_and_in_other_batches(seed, n_columns):
+    rng = np.random.default_rng(seed)
+    X, y = make_rows(rng, discrete=False)
+    rows = np.arange(300).repeat(2)
+    keys = rng.permutation(1800).reshape(600, 3)
+    marked = np.c_[keys, X[rows, :n_columns], rng.integers(4, size=600)]
+    assert n_effective(marked, y[rows]) == pytest.approx(300)
+
+
+@pytest.mark.parametrize("hold", [np.array, np.ndarray.tolist])
+def test_a_users_regressor_is_not_tested_on_copies_under_ids_of_text(hold):
+    X, y = make_rows(np.random.default_rng(0), discrete=False)
+    ids = np.array([f"row {i}" for i in range(600)], object)
+    numbers = FunctionTransformer(lambda rows: np.array([row[1:] for row in rows]))
+    nearest = make_pipeline(numbers, KNeighborsRegressor(1))
+    model = StackingLLDRegressor([("nearest", nearest)], cv=2)
+    model.fit(hold(np.c_[ids, np.r_[X, X]]), np.r_[y, y])
+    assert model.n_effective_ == pytest.approx(300)
+
+
 @given(SEEDS)
 def test_draws_count_each_time_also_as_a_table_of_frequencies(seed):
     X, y = make_rows(np.random.default_rng(seed), discrete=True)
@@ -63,6 +87,7 @@ def test_mild_weights_give_kishs_size_and_heavy_ones_make_no_jump():
         n_effective(X, y, np.where(np.arange(300) < k, 1e3, 1)) for k in range(1, 60)
     ]
     assert np.abs(np.diff(np.log(sizes), 2)).max() < 0.15
+    assert min(sizes) > 19  # With fewer, no interval covers 90%.
 
 
 @pytest.mark.parametrize("make", MODELS)

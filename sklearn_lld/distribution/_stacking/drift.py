@@ -15,14 +15,17 @@ FALSE_ALARMS = 1e-4
 
 @dataclass(frozen=True)
 class LabelRange:
-    """Finds rows that a plane sends past all labels, and the blend to their edge.
+    """Finds rows whose labels are likely to lie beyond all training labels.
+
+    The blend of the regressors, `blended`, stops near the edge of the labels, while the
+    plane among them, `straight`, goes on. Everything is in scores.
 
     Attributes
     ----------
     ends : ndarray of shape (2,)
-        The least and the greatest label, in scores.
+        Past these, the plane has left the labels or all that it predicted for them.
     edges : ndarray of shape (2,)
-        Where the outer twentieths of the held-out predictions begin.
+        Where the outer twentieths of the held-out blend begin.
     usual_share : float
         The share of such rows among those held out.
     """
@@ -33,12 +36,14 @@ class LabelRange:
 
     @classmethod
     def learn(
-        cls, scores: np.ndarray, straight: np.ndarray, blended: np.ndarray
+        cls, scores: np.ndarray, straight: np.ndarray, blended: np.ndarray, error: float
     ) -> Self:
-        """From all labels, and two held-out predictions of some."""
+        """`scores` has all labels; `error` is the typical one of the held-out blend."""
         ends = np.array([scores.min(), scores.max()])
         # An end that many rows share is a limit, which no later label will pass.
         is_limit = np.sum(scores[:, None] == ends, axis=0) >= EVIDENT
+        # A plane lags far behind growth that speeds up, and may never reach the ends.
+        ends = ends.clip(straight.min() - error, straight.max() + error)
         ends = np.where(is_limit, [-np.inf, np.inf], ends)
         learnt = cls(ends, np.quantile(blended, [0.05, 0.95]), 0)
         # As if each end had been passed once more.
@@ -62,5 +67,6 @@ class LabelRange:
             )
 
     def _beyond(self, straight: np.ndarray, blended: np.ndarray) -> np.ndarray:
-        below = (straight < self.ends[0]) & (blended < self.edges[0])
-        return below | (straight > self.ends[1]) & (blended > self.edges[1])
+        below = straight < self.ends[0]
+        above = straight > self.ends[1]
+        return below & (blended < self.edges[0]) | above & (blended > self.edges[1])

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn_lld.distribution._stacking.blend import Blend
 from sklearn_lld.distribution._stacking.judged import Judged
 from sklearn_lld.distribution._stacking.learners.ridge import NormalEquations
-from sklearn_lld.distribution._stacking.scale import LabelScale
+from sklearn_lld.distribution._stacking.scale import LabelScale, growth_of_errors
 
 # A larger feature is penalised less. These sizes leave the two main ones all but free,
 # and restrain the other columns unless they are found to matter.
@@ -72,7 +72,7 @@ class FeatureMap:
     typical_error : float
         In scores, at a predicted label of 1 if `power` is not 0.
     power, least_label : float
-        Errors grow as this power of the predicted label, from that label on.
+        Errors grow as this power of the predicted label's size, from that size on.
     spread : ndarray of shape (n_columns + n_curves + 1,)
         A linear model of the root of a row's error over the typical one.
     passed : ndarray
@@ -118,9 +118,9 @@ class FeatureMap:
         blend = learn_blend(outputs.predictions, scores, counts)
         location = blend.locate(outputs.predictions)
         errors = np.abs(scores - location) + MIN_ERROR
-        least = max(y.min(), 0) if forward else 0
-        labels = np.maximum(scale.to_labels(location), least)
-        power = _growth_of_errors(errors, labels, counts) if least else 0.0
+        least = np.abs(y[y != 0]).min() if forward and y.any() else 0
+        labels = np.maximum(np.abs(scale.to_labels(location)), least)
+        power = growth_of_errors(errors, labels, counts) if least else 0.0
         # The root of an error's size is nearly Gaussian, which suits least squares.
         roots = np.sqrt(errors / labels**power)
         typical = np.average(roots, weights=counts)
@@ -146,7 +146,7 @@ class FeatureMap:
         root = outputs.columns @ of_columns + curves @ of_curves + self.spread[-1]
         spread = np.clip(root, MAX_SPREAD**-0.5, MAX_SPREAD**0.5) ** 2
         error = self.typical_error * spread
-        error *= np.maximum(shift, self.least_label) ** self.power
+        error *= np.maximum(np.abs(shift), self.least_label) ** self.power
         low, high = self.scale.to_labels(location + np.outer([-1, 1], error))
         # At the very end of the scale, a step leads nowhere.
         size = np.maximum((high - low) / 2, np.spacing(np.abs(shift)))
@@ -176,10 +176,3 @@ def _cross_fit(
 def _drift(X: np.ndarray, judged: Judged) -> np.ndarray:
     """The share of each column's variance that lies between the folds."""
     return judged.fold_means(X).var(axis=0) / (X.var(axis=0, dtype=float) + 1e-12)
-
-
-def _growth_of_errors(errors: np.ndarray, y: np.ndarray, counts: np.ndarray) -> float:
-    """The power of y, from 0 to 1, that errors most likely grow as."""
-    powers, logs = np.linspace(0, 1, 11), np.log(y)
-    logs = logs - np.average(logs, weights=counts)
-    return powers[np.argmin(np.exp(-np.outer(powers, logs)) @ (counts * errors))]

@@ -60,7 +60,10 @@ def fit_stack(task: Task) -> FittedStack:
         # The first of the default regressors is the plane.
         scores = fit.scale.to_scores(task.points[folds.rows])
         straight = fit.outputs.predictions[:, 0]
-        label_range = LabelRange.learn(scores, straight, features.shift)
+        blended = fit.scale.to_scores(features.shift)
+        label_range = LabelRange.learn(
+            scores, straight, blended, feature_map.typical_error
+        )
     state = StackState(fit.table, feature_map, pool, label_range)
     return FittedStack(fit.members, state, calibration, float(folds.counts.sum()))
 

@@ -1,6 +1,6 @@
 """Folds that follow the observations: copies stay together, and draws are shuffled."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -59,12 +59,13 @@ class Folds(NamedTuple):
         return type(self)(*(part[index] for part in self))
 
     def without(self, unwanted: np.ndarray, still_tested: bool) -> Self:
-        """Let no fold train on the rows of a mask, and perhaps none test them."""
+        """Let no fold train on the `unwanted` rows, unless that leaves no fold."""
         kept = ~unwanted[:, None] | (still_tested & (self.roles == TEST))
         folds = self._replace(roles=self.roles * kept)
         usable = (folds.roles == TRAIN).any(axis=0) & (folds.roles == TEST).any(axis=0)
         folds = folds._replace(roles=folds.roles[:, usable])
-        return folds.take(folds.roles.any(axis=1)) if usable.any() else self
+        dropped = unwanted & ~folds.roles.any(axis=1)
+        return folds.take(~dropped) if usable.any() else self
 
     def merged(self) -> Self:
         """Equal rows of one fold as one row, ordered by what they hold."""
@@ -117,7 +118,7 @@ def make_folds(
     if dealt and observations.are_draws:
         return _shuffle_draws(folds.take(counts > 0), count_folds(cv, counts.sum()))
     if dealt:
-        # The hash breaks ties between labels, whatever the order of the rows.
+        # Rows are dealt in the order of their labels, with ties broken by this hash.
         X = hashes[:, None].astype(float)
     splits = weighted_splits(cv, X, points, groups, sample.weights, ids)
     roles = np.zeros((len(ids), len(splits)), np.int8)
@@ -128,22 +129,37 @@ def make_folds(
                 "cv must test a row at most once, and never train on it then."
             )
         role[test] = TEST
-    return folds._replace(roles=roles).take(roles.any(axis=1))
+    folds = folds._replace(roles=roles)
+    # In time order the last fit takes all rows, also those before a sliding window.
+    return folds.take(sample.weights > 0 if folds.look_forward else roles.any(axis=1))
 
 
 def fingerprints(X: Any) -> tuple[Any, int]:
-    """Numbers that are equal where the rows of any X are, and how many are codes."""
+    """Numbers that are equal where the cells of any X are, and how many are codes."""
     if sparse.issparse(X):
         return sparse.csr_array(X), 0
     X = unpack_rows(X)
-    if isinstance(X, list | tuple):  # Its rows may be ragged, or long texts.
-        rows = [row.tolist() if isinstance(row, np.ndarray) else row for row in X]
-    elif (cells := np.asarray(X)).dtype.kind in "biuf":
-        return without_gaps(cells.reshape(len(cells), -1)), 0
-    else:
-        rows = cells.tolist()
-    texts = np.array([repr(row) for row in rows], object)
-    return np.unique(texts, return_inverse=True)[1][:, None], 1
+    if not isinstance(X, list | tuple):
+        cells = np.asarray(X)
+        cells = cells.reshape(len(cells), -1)
+    elif all(_is_row(row) and len(row) == len(X[0]) > 0 for row in X):
+        cells = np.array([np.fromiter(row, object) for row in X])
+    else:  # Texts, ragged rows or other objects, each of which is one cell.
+        cells = np.fromiter(X, object)[:, None]
+    if cells.dtype.kind in "biuf":
+        return without_gaps(cells), 0
+    numbers, codes = [], []
+    for column in cells.T:
+        if all(isinstance(cell, Real) for cell in column):
+            numbers.append(without_gaps(column.astype(float)))
+        else:  # An array's own repr leaves out its middle.
+            texts = [repr(c.tolist() if hasattr(c, "tolist") else c) for c in column]
+            codes.append(np.unique(np.array(texts, object), return_inverse=True)[1])
+    return np.column_stack(numbers + codes), len(codes)
+
+
+def _is_row(row: Any) -> bool:
+    return isinstance(row, list | tuple) or getattr(row, "ndim", None) == 1
 
 
 def without_gaps(X: np.ndarray) -> np.ndarray:
@@ -152,7 +168,11 @@ def without_gaps(X: np.ndarray) -> np.ndarray:
 
 
 def _shuffle_draws(folds: Folds, n_folds: int) -> Folds:
-    """Send each draw to a fold at random; to hold out all its equals would mislead."""
+    """Send each draw to a fold at random.
+
+    Were equal draws held out together, each would be predicted from only the other
+    labels of its category.
+    """
     entries, rng = folds.merged(), np.random.default_rng(0)
     draws = entries.counts.round().astype(np.int64)
     pieces = rng.multinomial(draws, np.full(n_folds, 1 / n_folds))
@@ -167,5 +187,5 @@ def _shuffle_draws(folds: Folds, n_folds: int) -> Folds:
 
 
 def _rounded(counts: np.ndarray) -> np.ndarray:
-    """So that equivalent weights give the very same counts."""
+    """Drop the last digits, in which rescaled or reordered weights would differ."""
     return counts.astype(np.float32).astype(float)

@@ -66,3 +66,10 @@ def deviation(values: np.ndarray, counts: np.ndarray) -> float:
     size = np.ptp(values) or 1
     values = (values - np.average(values, weights=counts)) / size
     return float(size * np.sqrt(np.average(values**2, weights=counts))) or 1.0
+
+
+def growth_of_errors(errors: np.ndarray, y: np.ndarray, counts: np.ndarray) -> float:
+    """The power of y, from 0 to 1, that errors most likely grow as."""
+    powers, logs = np.linspace(0, 1, 11), np.log(y)
+    logs = logs - np.average(logs, weights=counts)
+    return powers[np.argmin(np.exp(-np.outer(powers, logs)) @ (counts * errors))]

@@ -71,7 +71,7 @@ class StackState:
             )
         features = self.features.apply(outputs)
         if self.label_range:
-            both = outputs.predictions[:, 0], features.shift
+            both = outputs.predictions[:, 0], scale.to_scores(features.shift)
             straight, blended = (np.bincount(rows, shares * own) for own in both)
             is_new = self.table.is_outside(table) if self.table and table else rows >= 0
             self.label_range.check(straight, blended, np.bincount(rows, is_new) > 0)

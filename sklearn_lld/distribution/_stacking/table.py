@@ -18,7 +18,7 @@ from sklearn_lld.distribution._stacking.learners.ensemble import (
 from sklearn_lld.distribution._stacking.learners.linear import correlations
 from sklearn_lld.distribution._stacking.scale import LabelScale
 from sklearn_lld.distribution._stacking.shuffled import ShuffledModel
-from sklearn_lld.distribution._stacking.trend import TRENDS, Trend
+from sklearn_lld.distribution._stacking.trend import Trend, trends_for
 
 # This many numbers may tell of the spread, and this many columns shape the tails.
 MAX_SPREAD_NUMBERS, MAX_PASSED = 100, 24
@@ -61,7 +61,7 @@ class FoldModel:
         data = training.data.take(rows[np.argsort(training.order[rows])])
         if not training.forward:
             return cls(ShuffledModel.fit(data, training.scale, rng), [])
-        kinds = TRENDS if training.data.y.min() > 0 else TRENDS[:-1]
+        kinds = trends_for(training.data.y)
         return cls(
             None, [Trend.fit(kind, data, training.encoder, rng) for kind in kinds]
         )

@@ -38,6 +38,32 @@ def test_the_future_is_predicted_and_covered(truth, std):
     assert np.mean(np.diff(intervals)[:, 0] / std[400:]) < 5.5
 
 
+def make_other_series():
+    """The true mean and the labels, which have zeros or lie below zero."""
+    rng, amounts = np.random.default_rng(0), SERIES["multiplicative"][0]
+    rates, launched = np.exp(DAYS / 100 - 1), np.maximum(DAYS / 5 - 30, 0)
+    return {
+        "counts": (rates, rng.poisson(rates)),
+        "one zero": (amounts, amounts * (1 + NOISE / 20) * (DAYS != 40)),
+        "losses": (-amounts, -amounts * (1 + NOISE / 20)),
+        "late start": (launched, rng.poisson(launched)),
+    }
+
+
+@pytest.mark.parametrize("name", make_other_series())
+def test_growth_is_followed_despite_zeros_or_a_negative_sign(name):
+    truth, y = make_other_series()[name]
+    found = forecaster().fit(DATES[:400], y[:400]).predict(DATES[400:])
+    assert np.abs(found - y[400:]).mean() < 1.4 * np.abs(truth - y)[400:].mean()
+
+
+def test_rows_before_a_sliding_window_reach_the_last_fit():
+    X, y = DAYS[:, None], DAYS + NOISE
+    cv = TimeSeriesSplit(2, max_train_size=50, test_size=30)
+    model = StackingLLDRegressor([("ridge", Ridge())], cv=cv).fit(X, y)
+    assert_allclose(model.estimators_["ridge"][0].coef_, Ridge().fit(X, y).coef_)
+
+
 def test_whole_numbers_on_a_short_scale_may_outgrow_it():
     y = (DAYS / 10 + NOISE).round()
     found = forecaster().fit(DATES[:400], y[:400]).predict(DATES[470:])
@@ -68,8 +94,9 @@ def test_amounts_that_were_never_negative_stay_so():
     assert forecaster().fit(DATES[:400], y[:400]).predict_interval(DATES).min() == 0
 
 
-def test_the_default_folds_warn_of_a_trend_but_not_of_shuffled_rows():
-    y, order = SERIES["steady"][0] + 2 * NOISE, NOISE.argsort()
+@pytest.mark.parametrize("name", ["steady", "multiplicative"])
+def test_the_default_folds_warn_of_a_trend_but_not_of_shuffled_rows(name):
+    y, order = SERIES[name][0] + SERIES[name][1] * NOISE, NOISE.argsort()
     model = StackingLLDRegressor(cv=2, random_state=0)
     with pytest.warns(UserWarning, match="TimeSeriesSplit"):
         model.fit(DATES[:400], y[:400]).predict(DATES[400:])
