@@ -40,6 +40,9 @@ class Table(NamedTuple):
     def take(self, rows: slice | np.ndarray) -> "Table":
         return Table(self.numbers[rows], self.codes[rows])
 
+    def hashes(self) -> np.ndarray:
+        return hash_rows(np.hstack(self))
+
 
 @dataclass(frozen=True)
 class Category:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -103,6 +104,15 @@ def test_intervals_cover_despite_a_few_heavy_weights(make, n_heavy):
     assert interval_coverage(y[500:], intervals) > 0.83
 
 
+def test_a_heavy_row_does_not_speak_for_others_with_its_features():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(2500, 1))
+    y, weights = X[:, 0] + rng.normal(size=2500), np.r_[1e3, 1e3, np.ones(498)]
+    model = MODELS[1]().fit(X[:500], y[:500], weights)
+    intervals = model.predict_interval(X[500:], coverage=0.5)
+    assert interval_coverage(y[500:], intervals) > 0.45
+
+
 @pytest.mark.parametrize("make", MODELS)
 def test_intervals_cover_despite_copies_under_ids(make):
     rng = np.random.default_rng(0)
@@ -112,6 +122,18 @@ def test_intervals_cover_despite_copies_under_ids(make):
     intervals = model.predict_interval(np.c_[X[300:], rng.integers(600, size=1000)])
     assert model.n_effective_ == pytest.approx(300)
     assert 0.86 < interval_coverage(y[300:], intervals) < 0.95
+
+
+@pytest.mark.parametrize("estimators", [None, [("ridge", Ridge())]])
+@pytest.mark.parametrize("noise", [0.01, 0.5])
+def test_a_very_common_row_is_remembered(estimators, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 5))
+    y = 5 + X[:, 0] + rng.normal(0, noise, 200)
+    X[:80], y[:80] = 0, 0
+    model = StackingLLDRegressor(estimators, cv=3, random_state=0).fit(X, y)
+    assert_allclose(model.predict_quantiles(X[:1], [0.2, 0.8]), 0, atol=1e-9)
+    assert np.all(model.predict(X[80:]) > 1)
 
 
 def test_a_category_that_all_but_fixes_the_label_needs_no_noise_column():

@@ -10,6 +10,7 @@ from sklearn_lld._labels.placement import resolve_grid
 from sklearn_lld._tables.encoding import Encoder
 from sklearn_lld._tables.frames import read_frame
 from sklearn_lld._tables.schema import Schema
+from sklearn_lld._utils.blocks import hash_rows
 from sklearn_lld._utils.folds import plain_groups
 from sklearn_lld.distribution._stacking.features import Outputs
 from sklearn_lld.distribution._stacking.folds import (
@@ -40,6 +41,7 @@ class CrossFit(NamedTuple):
     sources: np.ndarray  # This and the next are arguments of `FeatureMap.learn`.
     passed: np.ndarray
     members: dict[str, list]
+    recurring: Recurring
     table: TableState | None = None
     contest: Contest | None = None
 
@@ -50,7 +52,8 @@ def cross_fit(task: Task) -> CrossFit:
 
 def _fit_members(task: Task) -> CrossFit:
     (X,) = indexable(task.X)
-    folds = _split(task._replace(X=X), *fingerprints(X))
+    marks, n_categories = fingerprints(X)
+    folds = _split(task._replace(X=X), marks, n_categories)
     scale = _learn_scale(task, folds)
     groups = None if task.groups is None else plain_groups(task.groups)
     data = RawData(X, task.points, groups, bool(np.any(task.weights != 1)))
@@ -58,7 +61,9 @@ def _fit_members(task: Task) -> CrossFit:
         task.estimators, data, folds, scale, task.rng, task.run
     )
     each = np.arange(len(members))
-    return CrossFit(folds, Judged.of(folds), scale, outputs, each, each, members)
+    y, judged = task.points[folds.rows], Judged.of(folds)
+    recurring = Recurring.learn(lambda: hash_rows(marks)[folds.rows], y, folds)
+    return CrossFit(folds, judged, scale, outputs, each, each, members, recurring)
 
 
 def _fit_table(task: Task) -> CrossFit:
@@ -92,13 +97,15 @@ def _fit_table(task: Task) -> CrossFit:
         outputs, scores, judged.counts, table.numbers.shape[1]
     )
 
-    recurring = Recurring.learn(table, y, folds.counts, folds.excess * task.is_exact)
+    recurring = Recurring.learn(table.hashes, y, folds)
     ends = table.numbers.min(axis=0), table.numbers.max(axis=0)
-    state = TableState(schema, encoder, regressors, recurring, *ends)
+    state = TableState(schema, encoder, regressors, *ends)
     labels = getattr(task.final, "labels", None)
     contest = Contest(training, folds, labels, regressors.basis.numbers, task.rng)
     sources = regressors.basis.sources
-    return CrossFit(folds, judged, scale, outputs, sources, passed, {}, state, contest)
+    return CrossFit(
+        folds, judged, scale, outputs, sources, passed, {}, recurring, state, contest
+    )
 
 
 def _split(task: Task, marks: Any, n_categories: int) -> Folds:
@@ -111,7 +118,7 @@ def _split(task: Task, marks: Any, n_categories: int) -> Folds:
         return folds
     # A stray label, for which the grid has no place, would only mislead the regressors.
     y = task.y[folds.rows]
-    labels = resolve_grid(None, y, folds.counts).labels
+    labels = resolve_grid(None, y, folds.counts + folds.excess).labels
     strays = (y < labels[0]) | (y > labels[-1])
     return folds.without(strays, still_tested=task.is_final_given)
 

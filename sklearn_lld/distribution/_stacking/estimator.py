@@ -277,7 +277,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         frame = None if self.estimators_ else read_frame(X)
         predictions = predict_members(self.estimators_, X)
         check_column_names(self, X, reset=False)
-        found = self.feature_map_.predict(frame, predictions, self.final_estimator_)
+        found = self.feature_map_.predict(X, frame, predictions, self.final_estimator_)
         return replace(
             found, interval_tails=self.interval_tails_, max_coverage=self.max_coverage_
         )

@@ -64,7 +64,9 @@ def fit_stack(task: Task) -> FittedStack:
         label_range = LabelRange.learn(
             scores, straight, blended, feature_map.typical_error
         )
-    state = StackState(fit.table, feature_map, pool, label_range)
+    labels = getattr(model, "labels", None)
+    recurring = fit.recurring.on_grid(labels) if task.is_exact else None
+    state = StackState(fit.table, feature_map, pool, label_range, recurring)
     return FittedStack(fit.members, state, calibration, float(folds.counts.sum()))
 
 

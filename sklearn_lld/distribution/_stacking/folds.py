@@ -1,5 +1,6 @@
 """Folds that follow the observations: copies stay together, and draws are shuffled."""
 
+from hashlib import blake2b
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
@@ -24,7 +25,7 @@ class Folds(NamedTuple):
     weights, counts : ndarray of shape (n_rows,)
         As the user gave them, and in independent observations.
     excess : ndarray of shape (n_rows,)
-        What an outsized weight would add to the counts.
+        What was cut from the counts of a very common row; see `Recurring`.
     shares : ndarray of shape (n_rows,)
         The share of all counts that one observation of the row holds.
     hashes : ndarray of shape (n_rows,)
@@ -109,7 +110,7 @@ def make_folds(
         rows=np.arange(len(ids)),
         weights=sample.weights,
         counts=counts,
-        excess=observations.counts - counts,
+        excess=(observations.counts - counts) * _may_recur(sample, ids),
         shares=sizes / counts.sum(),
         hashes=hashes,
         roles=np.zeros((len(ids), 1), np.int8),
@@ -134,6 +135,12 @@ def make_folds(
     return folds.take(sample.weights > 0 if folds.look_forward else roles.any(axis=1))
 
 
+def _may_recur(sample: Sample, ids: np.ndarray) -> np.ndarray:
+    """False for a lone row whose features others share: its weight is no repetition."""
+    features = np.unique(sample.hashes[:, 0], return_inverse=True)[1]
+    return (np.bincount(ids)[ids] > 1) | (np.bincount(features)[features] == 1)
+
+
 def fingerprints(X: Any) -> tuple[Any, int]:
     """Numbers that are equal where the cells of any X are, and how many are codes."""
     if sparse.issparse(X):
@@ -154,8 +161,13 @@ def fingerprints(X: Any) -> tuple[Any, int]:
             numbers.append(without_gaps(column.astype(float)))
         else:  # An array's own repr leaves out its middle.
             texts = [repr(c.tolist() if hasattr(c, "tolist") else c) for c in column]
-            codes.append(np.unique(np.array(texts, object), return_inverse=True)[1])
+            codes.append(np.array(list(map(_checksum, texts)), float))
     return np.column_stack(numbers + codes), len(codes)
+
+
+def _checksum(text: str) -> int:
+    """The same in every process, and short enough for a float to hold."""
+    return int.from_bytes(blake2b(text.encode(), digest_size=6).digest())
 
 
 def _is_row(row: Any) -> bool:

@@ -10,6 +10,7 @@ from sklearn_lld.distribution._stacking.folds import TEST, TRAIN, Folds
 # The shape of the errors is known from this many rows to within a percent of the CRPS.
 ENOUGH_ROWS = 12_000
 # A few weights and the width of the errors need fewer.
+# This many rows are enough to weigh a few models by, and to calibrate intervals.
 WEIGHING_ROWS = 2500
 
 
@@ -21,6 +22,7 @@ class Judged(NamedTuple):
     places : ndarray
         The place among the rows of `Folds`.
     fold : ndarray
+        The fold that tests the row.
     counts, shares : ndarray
         As in `Folds`.
     """
@@ -35,7 +37,8 @@ class Judged(NamedTuple):
         fold, index = np.nonzero(folds.roles.T == TEST)
         counts = folds.counts[index]
         if folds.look_forward:
-            # A fold that learnt from more of the past is more like the final fit.
+            # A fold that learnt from more of the past is more like the final fit, and
+            # so weighs more. The counts then sum to Kish's effective sample size.
             weights = (folds.counts @ (folds.roles == TRAIN))[fold]
             counts = counts * weights * (counts @ weights) / (counts @ weights**2)
         shares = folds.shares[index] * folds.counts.sum() / folds.counts[index]
@@ -48,7 +51,7 @@ class Judged(NamedTuple):
 
     @property
     def weighing_rows(self) -> np.ndarray:
-        """Enough of the rows to weigh a few models by, and to calibrate intervals."""
+        """The positions of at most `WEIGHING_ROWS`, evenly spaced."""
         return np.linspace(
             0, len(self.places) - 1, min(len(self.places), WEIGHING_ROWS)
         ).astype(int)
@@ -63,7 +66,7 @@ class Judged(NamedTuple):
         return (weights / weights.sum(axis=1, keepdims=True) @ values)[fold]
 
     def thinned(self, labels: np.ndarray, n_rows: int = ENOUGH_ROWS) -> Self:
-        """At most `n_rows`, evenly spaced by `labels`, which has all folds' rows."""
+        """At most `n_rows`, evenly spaced in `labels`, one for each row of `Folds`."""
         if len(self.places) <= n_rows:
             return self
         order = np.argsort(labels[self.places], kind="stable")

@@ -35,13 +35,14 @@ def fit_members(
     """Each name's fitted regressors, and their outputs for the test rows by fold."""
     splits = [(folds.take(train), folds.rows[test]) for train, test in folds.splits]
     n_tested = sum(len(test) for _, test in splits)
-    if forward := folds.look_forward:  # The folds' models only measure errors.
+    # In time order the folds only measure errors, and one more fit takes all rows.
+    if forward := folds.look_forward:
         splits.append((folds, folds.rows[:1]))
     jobs = [(seeded(e, rng), *split) for e in estimators.values() for split in splits]
     models, predicted = zip(*run(_fit_fold, data, jobs), strict=True)
-    k = len(splits)
+    n_fits, first_kept = len(splits), -1 if forward else 0
     fitted = {
-        name: list(models[i * k :][:k][-1 if forward else 0 :])
+        name: list(models[i * n_fits : (i + 1) * n_fits][first_kept:])
         for i, name in enumerate(estimators)
     }
     predictions = np.concatenate(predicted).reshape(len(fitted), -1).T[:n_tested]
@@ -66,7 +67,9 @@ def _outputs(predictions: np.ndarray) -> Outputs:
 def _fit_fold(data: RawData, job: tuple) -> tuple[Any, np.ndarray]:
     estimator, train, test = job
     rows, weights = train.rows, train.weights
-    if not data.is_weighted:  # Draws that were counted together are rows again.
+    # `Folds` merges equal draws into one weighted row, but a regressor that was given
+    # no weights may take none.
+    if not data.is_weighted:
         rows, weights = rows.repeat(weights.round().astype(int)), None
     groups = None if data.groups is None else data.groups[rows]
     fit_with(estimator, take_rows(data.X, rows), data.y[rows], weights, groups)

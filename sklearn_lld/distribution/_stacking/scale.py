@@ -30,6 +30,7 @@ class LabelScale:
         knots, index = np.unique(quantiles, return_inverse=True)
         normal = np.bincount(index, KNOT_SCORES) / np.bincount(index)
         centre, spread = quantiles[3], deviation(tame(y, counts), counts)
+        # Knots that thin out towards both sides, to well beyond every label.
         reach = 2 * np.ptp(y) / spread + 3
         far = spread * np.geomspace(3, reach, int(2 * np.log2(reach)))
         labels = np.unique(np.r_[centre - far, knots, centre + far])

@@ -9,8 +9,10 @@ from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._tables.encoding import Encoder, Table
 from sklearn_lld._tables.frames import Frame
 from sklearn_lld._tables.schema import Schema
+from sklearn_lld._utils.blocks import hash_rows
 from sklearn_lld.distribution._stacking.drift import LabelRange
 from sklearn_lld.distribution._stacking.features import FeatureMap
+from sklearn_lld.distribution._stacking.folds import fingerprints
 from sklearn_lld.distribution._stacking.members import member_outputs
 from sklearn_lld.distribution._stacking.pool.mixtures import mix_rows
 from sklearn_lld.distribution._stacking.pool.pool import Pool
@@ -25,7 +27,6 @@ class TableState:
     schema: Schema
     encoder: Encoder
     regressors: TableRegressors
-    recurring: Recurring
     lowest: np.ndarray  # This and the next: of each number in training.
     highest: np.ndarray
 
@@ -47,17 +48,20 @@ class StackState:
         None if the final estimator alone makes the distributions.
     label_range : LabelRange or None
         None if predictions are free to leave it.
+    recurring : Recurring or None
+        None if no row is remembered.
     """
 
     table: TableState | None
     features: FeatureMap
     pool: Pool | None
     label_range: LabelRange | None
+    recurring: Recurring | None
 
     def predict(
-        self, frame: Frame | None, of_members: np.ndarray, final: Any
+        self, X: Any, frame: Frame | None, of_members: np.ndarray, final: Any
     ) -> LabelDistributions:
-        """The distributions of a table's rows, or else from `predict_members`."""
+        """The distributions of X, from its `frame` or else from `predict_members`."""
         scale, table = self.features.scale, None
         if self.table and frame:
             values = self.table.schema.convert(frame)
@@ -78,6 +82,7 @@ class StackState:
         predicted = LabelDistributions.from_estimator(final, features.of_label)
         if self.pool:
             predicted = self.pool.predict(features, predicted, table)
-        if self.table and table:
-            predicted = self.table.recurring.add_to(predicted, table)
+        if self.recurring:
+            hashes = table.hashes() if table else hash_rows(fingerprints(X)[0])
+            predicted = self.recurring.add_to(predicted, hashes)
         return mix_rows(predicted, rows, shares)

@@ -31,7 +31,7 @@ class Version2State:
     arrays: dict
 
     def predict(
-        self, frame: Frame | None, of_members: np.ndarray, final: Any
+        self, X: Any, frame: Frame | None, of_members: np.ndarray, final: Any
     ) -> LabelDistributions:
         state, blend = self.arrays, self.arrays["blend"]
         if frame is None:
@@ -68,7 +68,7 @@ def _to_scores(
 
 
 def _encode(frame: Frame, encodings: list[dict]) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers and the codes of a table; each has a row for each of its rows."""
+    """A table's numbers, (n_rows, n_numbers), and codes, (n_rows, n_categories)."""
     numbers, codes = [], []
     # That format read a time by its own clock in pandas, and in UTC elsewhere.
     by_own_clock = frame.is_pandas
