@@ -81,7 +81,8 @@ def identification_curve(
 
         - "euclidean", "cosine" (one minus the cosine) or "dot" (the inner product).
         - "hamming": the share of bits that differ, for booleans, any two values, or
-          bytes from :func:`numpy.packbits`.
+          bytes from :func:`numpy.packbits`. Few thresholds are possible, so the real
+          FPIR can be well below `fpir`.
         - A function of two rows of floats or, far faster, of two tables of rows. It
           counts as a similarity if it is higher within identities than between them.
         - A fitted estimator with `score_pairs`, or a pipeline that ends in one.

@@ -140,12 +140,11 @@ class Precomputed(Matcher):
         probes = np.flatnonzero(self.roles.can_search & np.isin(ids, ids[templates]))
         probes = some(probes, 256)
         distances = self._look_up(self.places[probes, None], self.places[templates])
-        rows, columns = np.nonzero(self.roles.are_mates(probes[:, None], templates))
-        middle = np.median(distances, axis=1)
-        # Each probe votes once; the margin is four standard errors of a blind vote.
-        votes = np.sign(
-            np.bincount(rows, np.sign(distances[rows, columns] - middle[rows]))
-        )
+        mated = self.roles.are_mates(probes[:, None], templates)
+        own = distances[np.arange(len(probes)), mated.argmax(axis=1), None]
+        # Each probe votes on whether a mate is farther than most templates are. The
+        # margin is four standard errors of a blind vote.
+        votes = np.sign(np.sign(own - distances).sum(axis=1)) * mated.any(axis=1)
         if votes.sum() > 4 * np.sqrt(np.count_nonzero(votes)):
             other = next(k for k, v in PRECOMPUTED.items() if v != self.higher_is_match)
             raise ValueError(

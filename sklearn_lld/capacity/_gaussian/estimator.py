@@ -57,7 +57,9 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     a gallery of a given size, see :func:`~sklearn_lld.capacity.identification_curve`.
 
     The estimator also matches embeddings. For that it may shrink Σ_z, and it calibrates
-    its log ratios; both are decided on identities held out of the covariances.
+    its log ratios; both are decided on identities held out of the covariances. That
+    takes ten identities of two rows. It sees about a thousand at most, so log ratios
+    beyond about ±7 rank pairs but are not checked as odds.
 
     Parameters
     ----------
@@ -67,7 +69,8 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
     population_fraction : float, default=0.99
         The mass of the population inside its ellipsoid, which sets r_y. In (0, 1).
     covariance_type : {"full", "diag", "spherical"}, default="full"
-        Form of both covariances. Only "full" is right for correlated features.
+        Form of both covariances. Only "full" is right for correlated features, and
+        unchanged by linear maps. Every form is stored as two dense matrices.
     min_samples_per_identity : int, default=2
         Identities with fewer distinct rows take no part in the covariances. They are
         still enrolled for `predict`.
@@ -170,7 +173,9 @@ class GaussianCapacityEstimator(SavedModelMixin, BaseEstimator):
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, n_features, 2)
             Embeddings, or their means and noise variances on the last axis, as
-            :class:`~sklearn_lld.UncertaintyStudent` gives them.
+            :class:`~sklearn_lld.UncertaintyStudent` gives them. A row's variances count
+            exactly if they are a multiple of the average row's, or the covariances are
+            diagonal. They make matching many times slower.
         y : array-like of shape (n_samples,)
             The identity of each row: integers or strings.
         occasions : array-like of shape (n_samples,), default=None

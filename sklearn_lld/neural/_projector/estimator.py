@@ -56,7 +56,8 @@ class MDSProjector(
         row of zeros, and puts an empty sparse row at 0.5 from every other.
     neighbor_weight : float, default=0.15
         Weight of keeping each row's neighbours, which decide identification, against
-        keeping all distances. 0 minimises the stress alone.
+        keeping all distances. 0 minimises the stress alone. Raise it if minor
+        directions matter, which the cosine metric's stress neglects.
     hidden_layer_sizes : tuple of int, default=(128,)
         Widths of the hidden layers that correct the linear map.
     alpha : float, default=1.0

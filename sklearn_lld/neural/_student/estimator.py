@@ -29,9 +29,13 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         copied, and receives float32 batches of X, standardised along axis 1. It
         returns either features, on which the dense layers and outputs are built, or a
         pair ``(mean, log_variance)``, both (n, n_outputs). None means no layers
-        before the dense ones for rows, and a small convolutional network for images.
+        before the dense ones for rows, and a small convolutional network for images,
+        which is made for thumbnails and uses no augmentation. Fits with a module of
+        your own take turns in threads, as they share torch's generator; use processes.
     dropout : float, default=0.1
-        Rate of dropout after the last dense layer, in [0, 1).
+        Rate of dropout after the last dense layer, in [0, 1). It gives the epistemic
+        variance, which rises outside the training data but need not in a gap inside.
+        Lower it if the noise is tiny beside the signal.
     n_mc_samples : int, default=100
         Number of dropout passes; it can be changed after `fit`.
     hidden_layer_sizes : tuple of int, default=None
@@ -47,7 +51,8 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         The optimizer's weight decay. "auto" is 2 for the built-in convolutional
         network, which overfits without it, and 0.01 otherwise.
     max_iter : int, default=3000
-        Most gradient steps, over which the learning rate falls to zero.
+        Most gradient steps, over which the learning rate falls to zero. It does not
+        grow with the data: raise it beyond about 200,000 rows.
     batch_size : int, default=64
         Rows in a step.
     learning_rate : float, default=3e-3
@@ -204,7 +209,8 @@ class UncertaintyStudent(TransformerMixin, BaseStudent, auto_wrap_output_keys=No
         groups : array-like of shape (n_samples,), default=None
             With a teacher, rows of one group are held out together, so that the
             variances are honest for new groups. None takes the identities in y, or
-            else ties each row to the one with the nearest target.
+            else ties each row to the one with the nearest target. That guess finds only
+            some of a person's rows, and needs 4 outputs and at most 20,000 rows.
         teacher : array-like of shape (n_samples, n_outputs), default=None
             The embeddings to imitate. It leaves y free for the identities, which a
             later step of a Pipeline needs; y may also be None.
