@@ -161,29 +161,29 @@ class _Entries(NamedTuple):
 def _copies_under_other_ids(
     sample: Sample, entries: _Entries, n_categories: int
 ) -> np.ndarray | None:
-    """Ids of copies that differ only in a few columns, such as a key or a batch."""
+    """Ids of copies that differ only in columns that never repeat, and in a batch."""
     X, _, weights, hashes = sample
     n_entries = len(entries.first_rows)
     if sparse.issparse(X) or entries.labels.max() + 1 == n_entries:
         return None
     some = entries.some_rows()
-    for shared in _columns_that_copies_share(X[some], hashes[some, 1]):
+    for shared, least_share in _columns_that_copies_share(X[some], hashes[some, 1]):
         kept, n_codes = X[:, shared], shared[X.shape[1] - n_categories :].sum()
         coarse = _Entries.of(hash_rows(kept), hashes[:, 1], weights)
-        has_copies = len(coarse.first_rows) < n_entries
+        sizes = np.bincount(coarse.ids[entries.first_rows], minlength=len(weights))
+        has_copies = sizes[sizes > 1].sum() > least_share * n_entries
         if has_copies and not coarse.repeat_by_chance(kept, n_codes):
             break
     else:
         return None
     # A very common row, such as an idle machine's, is a recurring state and no copy.
-    sizes = np.bincount(coarse.ids[entries.first_rows], minlength=len(weights))
     is_state = sizes[coarse.ids] > n_entries**0.5
     ids = np.where(is_state, len(weights) + entries.ids, coarse.ids)
     return np.unique(ids, return_inverse=True)[1]
 
 
-def _columns_that_copies_share(X: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-    """Masks of columns to try, the likeliest first."""
+def _columns_that_copies_share(X: np.ndarray, labels: np.ndarray) -> list[tuple]:
+    """Masks of columns to try, each with the share of rows that must then be copies."""
     ordered = np.sort(X, axis=0)
     n_repeats = np.sum(ordered[1:] == ordered[:-1], axis=0)
     repeats = n_repeats > 0
@@ -197,8 +197,12 @@ def _columns_that_copies_share(X: np.ndarray, labels: np.ndarray) -> list[np.nda
     agrees = agreements > MIN_AGREEMENT * is_pair.sum()
     # Copies share most columns, not counting keys: whole numbers that never repeat.
     n_columns = np.sum(repeats | np.any(np.round(X) != X, axis=0))
-    masks = [repeats] if np.array_equal(agrees, repeats) else [agrees, repeats]
-    return [mask for mask in masks if 2 * mask.sum() >= n_columns and not mask.all()]
+    trials = [(repeats, 0.0)]
+    # A table that was loaded twice may also have a column for the batch. Where rows
+    # differ in more, or only some agree, they are repeated measurements.
+    if np.sum(agrees != repeats) == 1:
+        trials.insert(0, (agrees, MIN_AGREEMENT))
+    return [(m, share) for m, share in trials if n_columns <= 2 * m.sum() < 2 * len(m)]
 
 
 def _weight_of_a_draw(entries: _Entries, weights: np.ndarray) -> float | None:

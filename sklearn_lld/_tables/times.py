@@ -118,7 +118,7 @@ def learn_date_order(cells: list, name: Any, strict: bool) -> str | None:
     digits = list(filter(str.isdigit, texts))
     if len(digits) > len(texts) / 2 and all(read_time(t, "ymd") for t in digits):
         return "ymd"
-    texts = list(filter(DAY_AND_MONTH.search, texts))
+    texts = [t for t in texts if DAY_AND_MONTH.search(t) and not read_time(t)]
     day_first, month_first = (
         {text: time for text in texts if (time := read_time(text, order))}
         for order in ("dmy", "mdy")

@@ -59,6 +59,13 @@ def test_copies_count_once_under_several_keys_and_in_other_batches(seed, n_colum
     assert n_effective(marked, y[rows]) == pytest.approx(300)
 
 
+def test_repeated_measurements_that_now_and_then_agree_are_no_copies():
+    rng = np.random.default_rng(0)
+    tree, day = np.divmod(np.arange(600), 10)
+    y = (rng.normal(0, 3, 60)[tree] + rng.normal(0, 0.3, 600)).round(1)
+    assert n_effective(np.c_[tree, tree % 4, day], y) == pytest.approx(600)
+
+
 @pytest.mark.parametrize("hold", [np.array, np.ndarray.tolist])
 def test_a_users_regressor_is_not_tested_on_copies_under_ids_of_text(hold):
     X, y = make_rows(np.random.default_rng(0), discrete=False)

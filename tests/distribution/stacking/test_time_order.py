@@ -12,7 +12,7 @@ from sklearn_lld.metrics import interval_coverage
 
 DAYS = np.arange(480)
 DATES = pd.DataFrame({"date": pd.date_range("2021-01-01", periods=480)})
-WEEKEND = (DATES.date.dt.weekday > 4).to_numpy()
+WEEKEND = (DATES.date.dt.day_of_week > 4).to_numpy()
 NOISE = np.random.default_rng(0).normal(size=480)
 # The true median, and the size of the noise.
 SERIES = {
