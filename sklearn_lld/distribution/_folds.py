@@ -26,6 +26,8 @@ from sklearn_lld.distribution._regressor import IISLLDRegressor
 MAX_LACKING = 1 / 8
 # Below this many rows a few of them sway those choices, so the share falls in step.
 STEADY_ROWS = 1000
+# A value that this share of the rows have gets a label of its own on a grid.
+FREQUENT_SHARE = 0.01
 # Folds share their weights too if those rows lack at most this many times `tol`, which
 # is 0.5% by default. Adding so few would move a fit about as far as its solver may err.
 LACKING_PER_TOL = 500
@@ -97,19 +99,27 @@ def gather_folds(
 ) -> list[list[SearchFold]]:
     """Put folds together while their common rows lack at most a share of their rows.
 
-    The common rows must also hold the least and the greatest label, which set the grid.
+    The common rows must also hold the labels that shape a grid: the least, the greatest
+    and the frequent ones.
     """
+    values = np.unique(y, return_inverse=True)[1]
+    shares = np.bincount(values, counts) / counts.sum()
+    frequent = np.where(shares[values] >= FREQUENT_SHARE, values, len(shares))
+
+    def outline(rows: np.ndarray) -> tuple[float, int]:
+        return np.ptp(y[rows]), np.count_nonzero(np.bincount(frequent, rows))
+
     gathered = [[fold] for fold in folds if len(fold.repeated)]
     plain = [fold for fold in folds if not len(fold.repeated)]
-    # A fold with an extreme label stays alone, so the set before it must stay open.
-    open_sets: deque[tuple[list[SearchFold], np.ndarray, np.ndarray]] = deque(maxlen=3)
+    # A fold that alone holds such a label joins no set, so earlier sets must stay open.
+    open_sets: deque[tuple[list[SearchFold], np.ndarray, np.ndarray]] = deque(maxlen=8)
     # Neighbouring folds may test neighbouring labels, and together leave a hole.
     for index in np.random.default_rng(0).permutation(len(plain)):
         train = plain[index].trains_on(len(y))
         for members, common, used in open_sets:
             both, either = common & train, used | train
             enough = counts @ both >= (1 - lacking) * (counts @ either)
-            if enough and np.ptp(y[both]) == np.ptp(y[either]):
+            if enough and outline(both) == outline(either):
                 members.append(plain[index])
                 common[:], used[:] = both, either
                 break

@@ -171,6 +171,15 @@ def test_folds_that_test_an_extreme_label_share_no_grid_with_others():
         assert len(bundle) == 1 or 0 < tested.min() < tested.max() < 1999
 
 
+def test_a_fold_that_alone_holds_a_frequent_label_shares_no_grid():
+    y = np.where(np.arange(2000) // 40 == 7, 4.5, np.arange(2000) % 10)
+    splits = KFold(50).split(y)
+    folds = [_folds.SearchFold.of(k, *split, 2000) for k, split in enumerate(splits)]
+    bundles = _folds.gather_folds(folds, y, np.ones(2000), 1 / 8)
+    assert [7] in [[fold.number for fold in bundle] for bundle in bundles]
+    assert len(bundles) <= 10
+
+
 def test_a_row_may_be_trained_on_twice(faces):
     X, y, test = faces.data, faces.target, np.arange(250, 300)
     train = np.random.default_rng(0).integers(250, size=250)
