@@ -133,6 +133,7 @@ class Identifier:
         steps = np.sum(np.diff(means) ** 2) / 2
         roughness = min(steps / (len(means) * means.var() + 1e-9), 1)
         # Where new values are common, the folds have tested the model on them already.
+        # This is the chance that none of four rows has a value of its own.
         surprise = np.mean(counts[index] > 1) ** 4
         n_beyond = N_STAND_INS * roughness
         return cls(measure, seen, round(n_beyond * surprise), round(n_beyond))
@@ -235,9 +236,8 @@ class Encoder:
             column = n_replaced[:, own.measure]
             column[:] = np.maximum(column, own.n_replaced(measures[:, own.measure]))
         # Where training had many gaps, a gap's stand-ins are all gaps themselves.
-        replaced = (n_replaced > 0) & ~(
-            np.isnan(measures) & np.isnan(self.stand_ins).all(0)
-        )
+        stays_gap = np.isnan(measures) & np.isnan(self.stand_ins).all(axis=0)
+        replaced = (n_replaced > 0) & ~stays_gap
         unknown = replaced.any(axis=1)
         for stand_ins, texts in zip(of_texts, values.texts, strict=True):
             unknown |= (np.ptp(stand_ins, axis=1) > 0)[texts.rows]

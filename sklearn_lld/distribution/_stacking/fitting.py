@@ -48,7 +48,8 @@ def fit_stack(task: Task) -> FittedStack:
     tails = getattr(model, "interval_tails_", None)
     limit = getattr(model, "max_coverage_", 1.0)
     # Rows that count for less in the fit still show where the labels end.
-    limit = 1 - (1 - limit) * (judged.counts.sum() + 1) / (fit.judged.counts.sum() + 1)
+    n_seen = (folds if forward else fit.judged).counts.sum()
+    limit = 1 - (1 - limit) * (judged.counts.sum() + 1) / (n_seen + 1)
     calibration = Calibration(tails, limit)
     if task.is_exact and forward and _may_outgrow(model, task, folds):
         pool, calibration = Pool.of_residual(features, y, judged, limit)

@@ -64,6 +64,19 @@ def test_rows_before_a_sliding_window_reach_the_last_fit():
     assert_allclose(model.estimators_["ridge"][0].coef_, Ridge().fit(X, y).coef_)
 
 
+def test_a_lag_is_followed_below_its_training_values():
+    y = 1000 * np.exp(NOISE / 50 - DAYS / 80)
+    lags, y = y[:-1, None], y[1:]
+    found = forecaster().fit(lags[:400], y[:400]).predict(lags[460:])
+    assert_allclose(found, y[460:], rtol=0.15)
+
+
+def test_a_short_series_gets_intervals():
+    y = DAYS + NOISE
+    intervals = forecaster().fit(DATES[:22], y[:22]).predict_interval(DATES[22:27])
+    assert interval_coverage(y[22:27], intervals) >= 0.8
+
+
 def test_whole_numbers_on_a_short_scale_may_outgrow_it():
     y = (DAYS / 10 + NOISE).round()
     found = forecaster().fit(DATES[:400], y[:400]).predict(DATES[470:])
