@@ -11,6 +11,8 @@ from sklearn_lld._labels.placement import EVIDENT
 
 # How often rows like the training rows may get the warning.
 FALSE_ALARMS = 1e-4
+# An interval reaches about this many typical errors to each side of its row's blend.
+TOLERATED_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class LabelRange:
         # An end that many rows share is a limit, which no later label will pass.
         is_limit = np.sum(scores[:, None] == ends, axis=0) >= EVIDENT
         # A plane lags far behind growth that speeds up, and may never reach the ends.
-        ends = ends.clip(straight.min() - error, straight.max() + error)
+        margin = TOLERATED_ERRORS * error
+        ends = ends.clip(straight.min() - margin, straight.max() + margin)
         ends = np.where(is_limit, [-np.inf, np.inf], ends)
         learnt = cls(ends, np.quantile(blended, [0.05, 0.95]), 0)
         # As if each end had been passed once more.
