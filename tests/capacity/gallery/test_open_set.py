@@ -65,8 +65,8 @@ def test_a_threshold_on_binary_codes_is_the_most_lenient_that_keeps_the_rate():
 
 @pytest.fixture(scope="module")
 def crowd():
-    rows = make_identities(7000, 2, 12, noise=0.35, random_state=0).data
-    return list(search(rows.reshape(-1, 2, 12), 4000, 1, n_probes=3000))
+    rows = make_identities(60_000, 2, 12, noise=0.35, random_state=0).data
+    return list(search(rows.reshape(-1, 2, 12), 4000, 10, n_probes=3000))
 
 
 @pytest.mark.parametrize(("fpir", "rank"), [(0.1, 1), (None, 3), (None, 12)])
@@ -85,7 +85,7 @@ def test_predictions_match_a_gallery_20_times_the_sample(crowd, fpir, rank):
     truth = np.mean((mates <= threshold) & (ranks <= rank))
     accuracy = np.mean([curve.accuracy for curve in curves])
     assert 1 - accuracy == pytest.approx(1 - truth, abs=0.005, rel=0.1)
-    assert sum(curve.lower <= truth <= curve.upper for curve in curves) >= 15
+    assert sum(curve.lower <= truth <= curve.upper for curve in curves) >= 17
     if fpir:
         real = np.mean([np.mean(strangers <= curve.thresholds) for curve in curves])
         assert real == pytest.approx(fpir, rel=0.25)
