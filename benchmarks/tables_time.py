@@ -53,7 +53,7 @@ def peers_crps(X, y, cut):
     if "date" in X:
         days = X.date.dt
         since = (X.date - pd.Timestamp(0)).dt.days
-        X = X.assign(date=since, weekday=days.weekday, day=days.dayofyear)
+        X = X.assign(date=since, weekday=days.day_of_week, day=days.day_of_year)
     (X, X_test), y = encode(X[:cut], X[cut:]), y.to_numpy(float)
     ridge = RidgeCV(np.logspace(-3, 3, 13)).fit(X, y[:cut])
     errors = np.quantile(y[:cut] - ridge.predict(X), LEVELS)
