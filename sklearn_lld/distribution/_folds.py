@@ -102,6 +102,8 @@ def gather_folds(
     The common rows must also hold the labels that shape a grid: the least, the greatest
     and the frequent ones.
     """
+    if len(folds) == 1:
+        return [folds]
     values = np.unique(y, return_inverse=True)[1]
     shares = np.bincount(values, counts) / counts.sum()
     frequent = np.where(shares[values] >= FREQUENT_SHARE, values, len(shares))
@@ -140,10 +142,8 @@ def score_bundle(search: Search, bundle: list[SearchFold]) -> list[FoldScores]:
         test = search.sample.take(np.concatenate([fold.test for fold in folds]))
         ends = np.cumsum([len(fold.test) for fold in folds])
         parts = list(map(slice, [0, *ends], ends))
-        scores, ranks = (
-            np.empty((len(order), len(folds))),
-            np.empty((len(order), 2, ends[-1])),
-        )
+        scores = np.empty((len(order), len(folds)))
+        ranks = np.empty((len(order), 2, ends[-1]))
         for i, model, fitted in zip(order, models, fits, strict=True):
             scores[i], ranks[i] = _score(model, fitted, search.scorer, test, parts)
         for fold, own, rows in zip(folds, scores.T, parts, strict=True):

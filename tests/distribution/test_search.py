@@ -180,6 +180,16 @@ def test_a_fold_that_alone_holds_a_frequent_label_shares_no_grid():
     assert len(bundles) <= 10
 
 
+@pytest.mark.usefixtures("bundled")
+def test_uncertain_labels_get_a_fit_of_their_own_in_each_fold(faces):
+    X, y = faces.data, np.c_[faces.target - 2, faces.target + 2]
+    cv = list(LeaveOneGroupOut().split(X, groups=faces.groups))[:2]
+    model = IISLLDRegressor(sigma=2, target_type="range")
+    cold = [model.fit(X[a], y[a]).predict_distribution(X[b]) for a, b in cv]
+    found = held_out_distributions(X, y, cv, target_type="range")
+    assert_allclose(found, np.vstack(cold), atol=1e-6)
+
+
 def test_a_row_may_be_trained_on_twice(faces):
     X, y, test = faces.data, faces.target, np.arange(250, 300)
     train = np.random.default_rng(0).integers(250, size=250)
