@@ -113,9 +113,11 @@ def minimise(
         if start and age == 0 and descent.is_lost(gap):
             return minimise(objective, request, None, steps)
         if 0 <= gap <= descent.enough() and (tuned or not descent.tunings_left):
-            # The last step is too short to need checking, and costs no pass.
+            # The last step costs no pass, as it is not checked. A label that is all but
+            # impossible has no curvature to hold it back, so no logit moves by over 1.
             end = descent.state(n_iter, converged=True)
-            return end._replace(theta=end.theta + direction)
+            length = np.sqrt(np.sum(direction**2 @ objective.design.variances))
+            return end._replace(theta=end.theta + direction / max(length, 1))
         descent.advance(direction, gap, descent.refresh_is_due(age, gap))
     return descent.state(n_iter, converged=False)
 
