@@ -38,7 +38,7 @@ from threadpoolctl import threadpool_limits
 from sklearn_lld import StackingLLDRegressor
 from sklearn_lld.metrics import interval_coverage
 
-DRAW, DRAWN_ROWS = int(os.environ.get("DRAW", "2027")), 1500
+DRAW, DRAWN_ROWS = int(os.environ.get("DRAW", "314")), 1500
 # A column of names would otherwise give the peers a column for each row.
 MAX_LEVELS = 100
 SHARP_TABLES = [

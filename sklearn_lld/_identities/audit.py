@@ -15,7 +15,7 @@ from sklearn_lld._identities.packed import refuse_packed_bits
 from sklearn_lld._identities.roles import Roles
 from sklearn_lld._identities.sampling import mated_pairs, some
 from sklearn_lld._identities.spread import NoiseUnits
-from sklearn_lld._identities.values import WILD, placeholders, wild_values
+from sklearn_lld._identities.values import WILD, keys, placeholders, wild_values
 
 # A tool checks the labels of about this many rows, each against this many strangers.
 # That shows 1% of wrong labels, at a small part of any tool's cost.
@@ -60,6 +60,8 @@ def check_identities(
     if X is not None:
         if metric is None:  # A tool's own metric may well take such codes.
             refuse_packed_bits(X, roles.ids)
+        else:  # Without one, a key gets no weight or is reported as free of noise.
+            enforce(keys(X, roles.ids))
         found = faults(X, roles, variances, wild)
         enforce(each for each in found if used[each.rows].any())
     if metric is None:

@@ -1,4 +1,4 @@
-"""Faults in the values themselves: wild ones, and rows that stand in for a failure."""
+"""Faults in the values themselves: wild ones, keys, and stand-ins for a failure."""
 
 from collections.abc import Iterator
 
@@ -20,6 +20,8 @@ FAULT, DOUBT = 2e-4, 1e-2
 MIN_POPULATION = 0.05
 # Rows searched for a repeated one: what they miss is under 1 in 5,000 of the data.
 SEARCHED = 2**14
+# The first rows show which columns hold whole numbers.
+KEY_ROWS = 64
 
 
 def wild_values(
@@ -72,6 +74,28 @@ def wild_values(
             f"{center[column]:.3g} ± {scale[column]:.3g}. Correct or drop these rows."
         )
         yield Finding(rows, "wild value", message, "raise" if is_fault else "warn")
+
+
+def keys(X: np.ndarray, ids: np.ndarray) -> Iterator[Finding]:
+    """Find a column of a file that is no embedding: row numbers, or the names."""
+    first = X[:KEY_ROWS]
+    is_whole = (first == np.round(first)).all(axis=0)
+    varies = (first != first[0]).any(axis=0)
+    for column in np.flatnonzero(is_whole & varies & ~is_whole.all()):
+        values = X[:, column]
+        # Each file that was stacked starts its row numbers anew.
+        if np.mean(np.diff(values) == 1) > 0.9:
+            what = "row numbers"
+        elif (
+            len(np.unique(values)) == len(np.unique(values + 1j * ids)) == ids.max() + 1
+        ):
+            what = "the identities themselves"
+        else:
+            continue
+        message = (
+            f"Column {column} of X seems to hold {what}. Pass the embedding alone."
+        )
+        yield Finding(np.zeros(0, np.intp), "key", message, "warn")
 
 
 def _center_and_scale(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

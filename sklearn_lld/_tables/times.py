@@ -132,7 +132,7 @@ def learn_date_order(cells: list, name: Any, strict: bool) -> str | None:
         raise ValueError(
             f"Column {name!r} of X holds dates such as {example!r}, in which either "
             "the day or the month may come first. Parse them, as with "
-            "pandas.to_datetime(format=...), or declare the column categorical."
+            "pandas.to_datetime(format=...), or make codes categorical."
         )
     return None
 

@@ -108,7 +108,7 @@ def gather_folds(
     shares = np.bincount(values, counts) / counts.sum()
     frequent = np.where(shares[values] >= FREQUENT_SHARE, values, len(shares))
 
-    def outline(rows: np.ndarray) -> tuple[float, int]:
+    def outline(rows: np.ndarray) -> tuple:
         return np.ptp(y[rows]), np.count_nonzero(np.bincount(frequent, rows))
 
     gathered = [[fold] for fold in folds if len(fold.repeated)]

@@ -150,7 +150,7 @@ class Design:
         if self._scores is not None:
             Z[:, 1:] = self._scores / self.scale
             return Z
-        for rows in row_blocks(*self._X.shape, 2**18):
+        for rows in row_blocks(len(Z), self._X.shape[1], 2**18):
             X = self._X[rows].toarray() if sparse.issparse(self._X) else self._X[rows]
             Z[rows, 1:] = (X - self._mean) / (self.units * self.scale) @ self._axes
         return Z

@@ -152,7 +152,7 @@ class Series:
         if is_default:
             return self._tuned[key]
         _, tuned = self._tuned[key]
-        fixed = task._replace(request=Request(*tuned.penalty, *request[2:]))
+        fixed = task._replace(request=request._replace(**tuned.penalty._asdict()))
         objective, solution = self._minimise(fixed, None)
         converged = solution.converged and tuned.converged
         return objective, solution._replace(converged=converged)

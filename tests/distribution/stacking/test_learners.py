@@ -16,7 +16,7 @@ from sklearn_lld.distribution._stacking.learners.ensemble import TrainingSet
 from sklearn_lld.distribution._stacking.learners.kernel import Kernel
 from sklearn_lld.distribution._stacking.learners.linear import Linear
 from sklearn_lld.distribution._stacking.learners.ridge import fit_ridge
-from sklearn_lld.distribution._stacking.learners.trees import Trees, _grow
+from sklearn_lld.distribution._stacking.learners.trees import LEAF_PRIOR, Trees, _grow
 from sklearn_lld.distribution._stacking.scale import LabelScale
 from sklearn_lld.distribution._stacking.table import FoldModel, Training
 
@@ -67,9 +67,8 @@ def test_a_split_is_the_best_of_all_that_could_be_made(seed):
     gradient = rng.normal(size=50)
 
     def score(left):
-        return sum(
-            gradient[s].sum() ** 2 / (counts[s].sum() + 2) for s in (left, ~left)
-        )
+        sides = [(gradient[s].sum(), counts[s].sum()) for s in (left, ~left)]
+        return sum(total**2 / (size + LEAF_PRIOR) for total, size in sides)
 
     columns, lasts, _, leaves = _grow(bins, np.arange(50), gradient, counts, depth=1)
     best = max(score(column <= last) for column in bins for last in range(32))

@@ -25,9 +25,9 @@ N_COLUMNS, MAX_SEARCH_ROWS = 8, 30_000
 # What a column gained in earlier trees counts this many times its given relevance.
 MERIT = 2
 # Depth grows with the rows, so that a leaf holds about this many.
-LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 30, 5, 9
-# Each leaf's value is shrunk as by this many rows with no error.
-LEAF_PRIOR = 2
+LEAF_ROWS, MIN_DEPTH, MAX_DEPTH = 30, 6, 9
+# Each leaf's value is shrunk as if it also held this many rows with no error.
+LEAF_PRIOR = 1
 # Errors are clipped at this many times their mean size, as in Huber's loss.
 MAX_ERROR = 3
 # Each tree merges the fine bins by eights, from a start of its own, within one byte.

@@ -19,7 +19,7 @@ from sklearn_lld.distribution._stacking.learners.ensemble import TrainingSet
 
 # A forest's size and time grow with its rows; beyond these the other parts catch up.
 MAX_ROWS = 5000
-LEAF_ROWS, COLUMN_SHARE = 3, 0.7
+LEAF_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,6 @@ class ForestPart:
         # One estimator grows them in turn, at half the overhead of a forest of them.
         grower = ExtraTreeRegressor(
             min_samples_leaf=LEAF_ROWS,
-            max_features=COLUMN_SHARE,
             random_state=np.random.RandomState(rng.integers(2**31)),
         )
         with config_context(skip_parameter_validation=True):

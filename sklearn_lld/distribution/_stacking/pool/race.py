@@ -19,7 +19,7 @@ from sklearn_lld.distribution._stacking.table import Training
 # so much of its share.
 HOPELESS, WORTHWHILE = 1, 0.01
 # A few trees tell what a forest is worth.
-TRIAL_TREES, TREES = 8, 50
+TRIAL_TREES, TREES = 12, 60
 
 
 class Contest(NamedTuple):
