@@ -1,10 +1,12 @@
 """The methods of an estimator that follow from its distributions."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
@@ -17,12 +19,13 @@ from sklearn_lld._labels.cells import known_range
 from sklearn_lld._labels.distributions import LabelDistributions, read_distributions
 from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.target_types import target_type_of
-from sklearn_lld._utils.blocks import count_rows, row_blocks, take_rows
+from sklearn_lld._utils.blocks import BLOCK_ELEMENTS, count_rows, row_blocks, take_rows
 from sklearn_lld._utils.unwrap import TRANSFORMED_TARGET
+from sklearn_lld._utils.threads import one_blas_thread
 from sklearn_lld._utils.validation import check_distributions, check_vector
 
-# Probabilities in a block of rows; these stay in the processor's cache.
-BLOCK_SIZE = 2**18
+# A block of fewer probabilities than this is not worth a thread.
+LEAST_BLOCK = 2**17
 
 
 class DistributionMixin:
@@ -171,7 +174,10 @@ class DistributionMixin:
     ) -> np.ndarray:
         """Apply `summary` to the predicted distributions, a block of rows at a time."""
         check_is_fitted(self)
-        blocks = list(row_blocks(count_rows(X), len(self.labels_), BLOCK_SIZE))
+        n_rows, n_labels = count_rows(X), len(self.labels_)
+        n_threads = effective_n_jobs(self._predicting_threads)
+        size = np.clip(-(-n_rows // n_threads) * n_labels, LEAST_BLOCK, BLOCK_ELEMENTS)
+        blocks = list(row_blocks(n_rows, n_labels, int(size)))
         if len(blocks) < 2:
             return summary(self._distributions(X))
         (X,) = indexable(X)
@@ -179,8 +185,9 @@ class DistributionMixin:
         def summarise(rows: slice) -> np.ndarray:
             return summary(self._distributions(take_rows(X, rows)))
 
-        parallel = Parallel(self._predicting_threads, require="sharedmem")
-        return np.concatenate(parallel(map(delayed(summarise), blocks)))
+        parallel = Parallel(n_threads, require="sharedmem")
+        with one_blas_thread() if n_threads > 1 else nullcontext():
+            return np.concatenate(parallel(map(delayed(summarise), blocks)))
 
 
 class LabelPredictorMixin(DistributionMixin, RegressorMixin):

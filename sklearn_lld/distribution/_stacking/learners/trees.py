@@ -112,12 +112,17 @@ class Trees:
         n_trees, n_leaves = self.values.shape
         roots, total = n_leaves * np.arange(n_trees)[:, None], np.empty(X.shape[1])
         columns = self.columns.astype(np.intp)
-        for rows in row_blocks(len(total), n_trees, 2**14):
+        for rows in row_blocks(len(total), n_trees, 2**16):
             block = np.ascontiguousarray(X[:, rows].T)
-            nodes, starts = roots + 1, len(X) * np.arange(len(block))
+            starts = len(X) * np.arange(len(block))
+            nodes = np.repeat(roots + 1, len(block), axis=1)
             for _ in range(n_leaves.bit_length() - 1):
-                found = block.take(columns.take(nodes) + starts)
-                nodes = 2 * nodes - roots + (found > self.thresholds.take(nodes))
+                places = columns.take(nodes)
+                places += starts
+                is_above = block.take(places) > self.thresholds.take(nodes)
+                nodes += nodes
+                nodes -= roots
+                nodes += is_above
             total[rows] = self.values.take(nodes - n_leaves).sum(axis=0, dtype=float)
         return total
 
