@@ -20,8 +20,8 @@ from sklearn_lld._labels.distributions import LabelDistributions, read_distribut
 from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.target_types import target_type_of
 from sklearn_lld._utils.blocks import BLOCK_ELEMENTS, count_rows, row_blocks, take_rows
-from sklearn_lld._utils.unwrap import TRANSFORMED_TARGET
 from sklearn_lld._utils.threads import one_blas_thread
+from sklearn_lld._utils.unwrap import TRANSFORMED_TARGET
 from sklearn_lld._utils.validation import check_distributions, check_vector
 
 # A block of fewer probabilities than this is not worth a thread.

@@ -9,7 +9,11 @@ from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld.distribution._stacking.blend import least_mixture
 
 # The weights are drawn to equal ones as strongly as this many rows would draw them.
-POOL_PRIOR = 15
+POOL_PRIOR = 4
+# A part with less weight than this gains next to nothing for the time that it takes.
+LEAST_WEIGHT = 0.1
+# On a scale the first part keeps this weight, so that no level gets a probability of 0.
+KEPT_WEIGHT = 0.02
 
 
 def mass_in(frame: LabelDistributions, part: LabelDistributions) -> np.ndarray:
@@ -52,6 +56,10 @@ def best_mixture(
     errors = (masses[..., :-1].cumsum(axis=2) - reached) * np.sqrt(lengths)
     errors = errors.reshape(len(parts), -1)
     weights = least_mixture(errors @ errors.T, POOL_PRIOR / counts.sum())
+    weights[weights < LEAST_WEIGHT] = 0
+    if not np.ptp(frame.cells, axis=1).any():
+        weights[0] = max(weights[0], KEPT_WEIGHT)
+    weights /= weights.sum()
     return weights, replace(frame, mass=np.tensordot(weights, masses, 1))
 
 

@@ -23,8 +23,6 @@ from sklearn_lld.distribution._stacking.scale import tame
 TOL = 1e-3
 # On a grid of about a hundred labels this doubles the penalty on the gentlest curve.
 SMOOTHNESS = 1e5
-# A part with less weight than this gains next to nothing for the time that it takes.
-LEAST_WEIGHT = 0.1
 # The forest is tried as this share of a mixture, since it gains by being different.
 FOREST_SHARE = 0.4
 # Moving cells blur the values that many rows share, so they must gain this much.
@@ -83,7 +81,7 @@ class Pool:
             if held_out is None:
                 return False
             tried = best_mixture(pool, [*parts, held_out], y, counts)
-            if earned := tried[0][-1] > LEAST_WEIGHT:
+            if earned := tried[0][-1] > 0:
                 weights, pool = tried
                 parts.append(held_out)
             return earned

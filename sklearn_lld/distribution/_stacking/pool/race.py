@@ -17,7 +17,7 @@ from sklearn_lld.distribution._stacking.table import Training
 
 # A part is given up once it is so many standard errors short of lowering the CRPS by
 # so much of its share.
-HOPELESS, WORTHWHILE = 1, 0.01
+HOPELESS, WORTHWHILE = 1, 0.02
 # A few trees tell what a forest is worth.
 TRIAL_TREES, TREES = 12, 60
 
