@@ -50,6 +50,10 @@ def cases():
     table = np.c_[faces.data.round(3).astype(str), towns]
     stack = lld.StackingLLDRegressor(cv=2, random_state=0).fit(table[5:], rain)
     yield "stack", stack, table[:5], methods
+    yield from more_stacks(methods)
+    times = np.c_[y, np.where(y > 25, np.inf, y)].clip([0, 0], [25, np.inf])
+    censored = lld.IISLLDRegressor(target_type="range").fit(X, times)
+    yield "censored", censored, new, methods
     levels = np.array(["young", "adult", "old"])
     classifier = lld.OrdinalLLDClassifier(levels=list(levels), random_state=0)
     classifier.fit(X, levels[np.digitize(y, [10, 25])])
@@ -74,6 +78,34 @@ def cases():
     images = people.data.reshape(-1, 1, 2, 2)
     student = lld.UncertaintyStudent(**small).fit(images[4:], X[:, :2])
     yield "image_student", student, images[:4], methods
+
+
+def more_stacks(methods):
+    """Stacks that between them hold every part that one can."""
+    rng, days = np.random.default_rng(0), np.arange(120)
+    dates = (np.datetime64("2024-01-01") + days).astype(str)
+    sales = np.exp(days / 50 + rng.normal(0, 0.02, 120))
+    table = np.c_[dates, [f"${value:,.2f}" for value in 1000 * np.roll(sales, 1)]][1:]
+    forward = [(days[:60], days[60:85]), (days[:85], days[85:114])]
+    stack = lld.StackingLLDRegressor(cv=forward, random_state=0)
+    yield "time_stack", stack.fit(table[:-5], sales[1:-5]), table[-5:], methods
+
+    # A label that is nearly a sum, with one row that comes many times.
+    X = np.r_[rng.lognormal(0, 1.5, (80, 2)), np.zeros((60, 2))]
+    y = X.sum(axis=1) * np.exp(rng.normal(0, 1e-4, 140))
+    stack = lld.StackingLLDRegressor(cv=2, random_state=0).fit(X[2:], y[2:])
+    yield "sharp_stack", stack, np.r_[X[:2], [[0, 0], [np.nan, 1]]], methods
+
+    # A mean of zero everywhere leaves the spread to the pool's other parts.
+    X = rng.integers(2, size=(200, 2)) + rng.normal(0, 0.01, (200, 2))
+    y = rng.choice([-1, 1], 200) * (1 + X.round().sum(axis=1))
+    stack = lld.StackingLLDRegressor(cv=2, random_state=0).fit(X[5:], y[5:])
+    yield "pooled_stack", stack, X[:5], methods
+    faces = make_ageing(20, 5, 30, random_state=0)
+    stack = lld.StackingLLDRegressor(cv=2, random_state=0)
+    X = np.c_[faces.data, faces.groups]
+    stack.fit(X[5:], faces.target[5:], groups=faces.groups[5:])
+    yield "embedding_stack", stack, X[3:8], methods
 
 
 def call(model, method, rows):

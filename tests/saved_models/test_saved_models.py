@@ -4,7 +4,9 @@ import inspect
 import io
 import pickle
 import runpy
+from dataclasses import is_dataclass
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import joblib
 import numpy as np
@@ -14,10 +16,12 @@ from sklearn import clone
 
 import sklearn_lld
 from sklearn_lld._utils import saving
+from sklearn_lld.distribution._stacking.state import StackState
 
 HERE = Path(__file__).parent
 RECORD = runpy.run_path(HERE / "record.py")
 SAVED = sorted(HERE.glob("v*/*.pkl"))
+NEWEST = max(HERE.glob("v*"), key=lambda folder: int(folder.name[1:]))
 
 
 class PublicUnpickler(pickle.Unpickler):
@@ -54,10 +58,34 @@ def test_a_saved_model_gives_its_recorded_outputs(path, resave):
 
 
 def test_the_newest_version_holds_what_a_fit_holds_today():
-    newest = max(HERE.glob("v*"), key=lambda folder: int(folder.name[1:]))
+    assert NEWEST.name == f"v{saving.FORMAT_VERSION}"
     for name, model, *_ in RECORD["cases"]():
-        saved = load((newest / f"{name}.pkl").read_bytes())
+        saved = load((NEWEST / f"{name}.pkl").read_bytes())
         assert set(vars(load(pickle.dumps(model)))) == set(vars(saved)), name
+
+
+def declared_fields(kind):
+    """The names of the fields of each dataclass within a type."""
+    hints = get_type_hints(kind) if is_dataclass(kind) else {}
+    inner = map(declared_fields, [*hints.values(), *get_args(kind)])
+    return {frozenset(hints)}.union(*inner) - {frozenset()}
+
+
+def saved_fields(value):
+    """The keys of each dict of named values within plain data."""
+    if isinstance(value, list):
+        return set().union(*map(saved_fields, value))
+    if not isinstance(value, dict):
+        return set()
+    names = frozenset(key for key in value if isinstance(key, str))
+    return ({names} | saved_fields(list(value.values()))) - {frozenset()}
+
+
+def test_the_newest_version_holds_each_part_of_a_stack_as_it_is_today(monkeypatch):
+    monkeypatch.delattr(sklearn_lld.StackingLLDRegressor, "__setstate__")
+    stacks = [load(path.read_bytes()) for path in NEWEST.glob("*stack.pkl")]
+    found = saved_fields([stack.feature_map_ for stack in stacks])
+    assert found == declared_fields(StackState)
 
 
 PUBLIC = [getattr(sklearn_lld, name) for name in sklearn_lld.__all__]
@@ -79,9 +107,7 @@ def test_files_name_no_private_module_and_the_source_can_be_shown(cls):
     assert inspect.getsource(cls).startswith(f"class {cls.__name__}(")
 
 
-@pytest.mark.parametrize(
-    "path", sorted(HERE.glob("v1/*.pkl")), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: str(path.relative_to(HERE)))
 def test_a_migrated_model_holds_what_a_new_one_does(path):
-    new = load((HERE / "v2" / path.name).read_bytes())
+    new = load((NEWEST / path.name).read_bytes())
     assert set(vars(load(path.read_bytes()))) == set(vars(new))
