@@ -175,8 +175,8 @@ class DistributionMixin:
         """Apply `summary` to the predicted distributions, a block of rows at a time."""
         check_is_fitted(self)
         n_rows, n_labels = count_rows(X), len(self.labels_)
-        n_threads = effective_n_jobs(self._predicting_threads)
-        size = np.clip(-(-n_rows // n_threads) * n_labels, LEAST_BLOCK, BLOCK_ELEMENTS)
+        # Halves suit two threads. The blocks ignore their number, and so does rounding.
+        size = np.clip(-(-n_rows // 2) * n_labels, LEAST_BLOCK, BLOCK_ELEMENTS)
         blocks = list(row_blocks(n_rows, n_labels, int(size)))
         if len(blocks) < 2:
             return summary(self._distributions(X))
@@ -185,6 +185,7 @@ class DistributionMixin:
         def summarise(rows: slice) -> np.ndarray:
             return summary(self._distributions(take_rows(X, rows)))
 
+        n_threads = effective_n_jobs(self._predicting_threads)
         parallel = Parallel(n_threads, require="sharedmem")
         with one_blas_thread() if n_threads > 1 else nullcontext():
             return np.concatenate(parallel(map(delayed(summarise), blocks)))

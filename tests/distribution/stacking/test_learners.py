@@ -13,8 +13,8 @@ from sklearn_lld._tables.encoding import Encoder
 from sklearn_lld._tables.schema import Texts, Values
 from sklearn_lld.distribution._stacking.blend import least_mixture
 from sklearn_lld.distribution._stacking.learners.ensemble import TrainingSet
-from sklearn_lld.distribution._stacking.learners.kernel import Kernel
-from sklearn_lld.distribution._stacking.learners.linear import Linear
+from sklearn_lld.distribution._stacking.learners.kernel import KernelModel
+from sklearn_lld.distribution._stacking.learners.linear import LinearModel
 from sklearn_lld.distribution._stacking.learners.ridge import fit_ridge
 from sklearn_lld.distribution._stacking.learners.trees import LEAF_PRIOR, Trees, _grow
 from sklearn_lld.distribution._stacking.scale import LabelScale
@@ -80,7 +80,7 @@ def test_the_kernel_is_materns_and_finds_the_direction_that_matters():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 6))
     y = np.sin(2 * X[:, 0] - 2 * X[:, 1])
-    model = Kernel.fit(X[:600], y[:600], np.ones(600), np.ones(6), rng)
+    model = KernelModel.fit(X[:600], y[:600], np.ones(600), np.ones(6), rng)
     bumps = Matern(np.sqrt(3), nu=1.5)(X[600:] @ model.metric, model.centres)
     predicted = model.predict(X[600:])
     assert_allclose(predicted, bumps @ model.coef + model.intercept, atol=1e-3)
@@ -101,7 +101,7 @@ def test_the_linear_model_finds_a_small_difference_between_large_columns():
     rng = np.random.default_rng(0)
     y = rng.normal(size=100)
     X = rng.normal(size=(100, 1)) + 1e-4 * np.c_[y, np.zeros(100), rng.normal(size=100)]
-    assert_allclose(Linear.fit(X, y, np.ones(100)).coef, [1e4, -1e4, 0], atol=100)
+    assert_allclose(LinearModel.fit(X, y, np.ones(100)).coef, [1e4, -1e4, 0], atol=100)
 
 
 def test_a_few_columns_among_many_are_found_as_well_as_by_an_elastic_net():
@@ -110,7 +110,7 @@ def test_a_few_columns_among_many_are_found_as_well_as_by_an_elastic_net():
     X = rng.normal(size=(500, 5)) @ rng.normal(0, 0.4, (5, 600))
     X += rng.normal(size=X.shape)
     X[:, :15] += 0.7 * y[:, None]
-    ours = Linear.fit(X[:100], y[:100], np.ones(100))
+    ours = LinearModel.fit(X[:100], y[:100], np.ones(100))
     peer = ElasticNetCV(cv=3, tol=1e-2).fit(X[:100], y[:100])
     errors = [np.std(model.predict(X[100:]) - y[100:]) for model in (ours, peer)]
     assert errors[0] < errors[1]

@@ -17,10 +17,10 @@ from sklearn_lld.distribution._stacking.learners.basis import (
     flags,
     squash,
 )
-from sklearn_lld.distribution._stacking.learners.kernel import Kernel
+from sklearn_lld.distribution._stacking.learners.kernel import KernelModel
 from sklearn_lld.distribution._stacking.learners.linear import (
     ROWS_PER_COLUMN,
-    Linear,
+    LinearModel,
     correlations,
 )
 from sklearn_lld.distribution._stacking.learners.trees import Trees
@@ -51,14 +51,14 @@ class Plane:
     """A linear regression on a table's numbers, and on flags of its common levels."""
 
     n_flags: np.ndarray
-    linear: Linear
+    linear: LinearModel
 
     @classmethod
     def fit(cls, data: TrainingSet) -> Self:
         n_flags = count_flags(data.table.codes)
         enough = ROWS_PER_COLUMN * (data.table.numbers.shape[1] + n_flags.sum() + 10)
         table, y, counts, _ = data.take(slice(None, None, 1 + len(data.y) // enough))
-        return cls(n_flags, Linear.fit(_with_flags(table, n_flags), y, counts))
+        return cls(n_flags, LinearModel.fit(_with_flags(table, n_flags), y, counts))
 
     def predict(self, table: Table) -> np.ndarray:
         return self.linear.predict(_with_flags(table, self.n_flags))
@@ -70,7 +70,7 @@ class Ensemble:
 
     additive: Additive
     smooth: np.ndarray
-    kernel: Kernel
+    kernel: KernelModel
     trees: Trees
 
     @classmethod
@@ -89,7 +89,7 @@ class Ensemble:
         trees = Trees.fit(inputs, rest, counts, relevance + effects.mean() / 2, rng)
         relevance = relevance[: len(effects) + 1] + effects.mean() / 10
         smooth = np.argsort(-relevance)[:MAX_KERNEL_COLUMNS]
-        kernel = Kernel.fit(inputs[smooth].T, rest, counts, relevance[smooth], rng)
+        kernel = KernelModel.fit(inputs[smooth].T, rest, counts, relevance[smooth], rng)
         return cls(additive, smooth, kernel, trees)
 
     def predict(self, table: Table) -> np.ndarray:

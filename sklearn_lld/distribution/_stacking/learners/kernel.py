@@ -26,7 +26,7 @@ JITTER = 3e-3
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelModel:
     """A sum of bumps around `centres`, which lie in the space of `X @ metric`."""
 
     metric: np.ndarray

@@ -5,7 +5,7 @@ difference between the channels of a spectrum, or a few columns among thousands.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,7 +23,7 @@ N_UPDATES = 6
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearModel:
     """Coefficients of shape (n_columns,), and an intercept."""
 
     coef: np.ndarray
@@ -31,9 +31,7 @@ class Linear:
 
     @classmethod
     def fit(cls, X: np.ndarray, y: np.ndarray, counts: np.ndarray) -> Self:
-        coef, used = np.zeros(X.shape[1]), slice(None)
-        if min(X.shape) > MAX_SIDE:
-            used = np.argsort(-correlations(X, y, counts))[:MAX_SIDE]  # type: ignore
+        coef, used = np.zeros(X.shape[1]), _columns_to_use(X, y, counts)
         X = X[:, used]
         fit = _fit_wide if X.shape[1] > len(X) else _fit_tall
         coef[used], intercept = fit(X, y, counts)
@@ -53,6 +51,12 @@ def correlations(X: np.ndarray, y: np.ndarray, counts: np.ndarray) -> np.ndarray
         variances = (weights @ block**2) * (weights @ y**2)
         found[columns] = ((weights * y) @ block) ** 2 / (variances + 1e-300)
     return found
+
+
+def _columns_to_use(X: np.ndarray, y: np.ndarray, counts: np.ndarray) -> Any:
+    if min(X.shape) <= MAX_SIDE:
+        return slice(None)
+    return np.argsort(-correlations(X, y, counts))[:MAX_SIDE]
 
 
 def _fit_tall(
