@@ -20,6 +20,11 @@ def close_cells(cells: np.ndarray) -> np.ndarray:
     return np.where(np.isinf(cells), beyond, cells)
 
 
+def is_scale(cells: np.ndarray) -> bool:
+    """Whether each cell is a single value, as for ratings or whole years."""
+    return not np.ptp(cells, axis=1).any()
+
+
 def known_range(cells: np.ndarray) -> tuple[float, float]:
     """Between which values the cumulative probability is known: outside open cells."""
     return (

@@ -95,8 +95,7 @@ class DistributionMixin:
             return self.predict_quantiles(X, quantiles)
         if return_distribution:
             distributions = self._distributions(X)
-            cells = Grid.of(self.labels_).cells if self.cells_ is None else self.cells_
-            return _Pair((self._decide(distributions), distributions._mass_on(cells)))
+            return _Pair((self._decide(distributions), self._on_grid(distributions)))
         if return_interval:
             share = 0.9 if coverage is None else coverage
             both = self._summarise(
@@ -162,6 +161,11 @@ class DistributionMixin:
     def _distributions(self, X: Any) -> LabelDistributions:
         """The distributions of the rows of X; their grid need not be `labels_`."""
         return read_distributions(self, X)
+
+    def _on_grid(self, distributions: LabelDistributions) -> np.ndarray:
+        """Their mass on `labels_`."""
+        cells = Grid.of(self.labels_).cells if self.cells_ is None else self.cells_
+        return distributions._mass_on(cells)
 
     def _decide(self, distributions: LabelDistributions) -> np.ndarray:
         if self.balance:

@@ -42,13 +42,6 @@ def _iter_splits(
     return ((rows[train], rows[test]) for train, test in splits)
 
 
-def weighted_splits(
-    cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray, copies: np.ndarray
-) -> Splits:
-    """All of `iter_weighted_splits`."""
-    return list(iter_weighted_splits(cv, X, y, groups, weights, copies))
-
-
 def iter_weighted_splits(
     cv: Any, X: Any, y: np.ndarray, groups: Any, weights: np.ndarray, copies: np.ndarray
 ) -> Iterator[Split]:

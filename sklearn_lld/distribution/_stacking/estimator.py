@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_lld._labels.decisions import decide
 from sklearn_lld._labels.distributions import LabelDistributions
-from sklearn_lld._labels.grid import Grid
 from sklearn_lld._labels.predictor import LabelPredictorMixin
 from sklearn_lld._labels.target_types import read_target, target_type_of
 from sklearn_lld._labels.target_types.exact import column_labels
@@ -219,9 +218,7 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
             Rows that sum to 1, with columns in the order of `labels_`. What lies beyond
             the grid counts for its ends.
         """
-        check_is_fitted(self)
-        cells = Grid.of(self.labels_).cells if self.cells_ is None else self.cells_
-        return self._summarise(X, lambda block: block._mass_on(cells))
+        return self._summarise(X, self._on_grid)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters, with those of each named regressor if `deep`."""
@@ -286,9 +283,8 @@ class StackingLLDRegressor(SavedModelMixin, LabelPredictorMixin, BaseEstimator):
         model = final_model(self.final_estimator_)
         if not isinstance(model, LabelPredictorMixin):
             return super()._decide(distributions)
-        if not np.array_equal(
-            distributions.labels, self.labels_
-        ):  # As `balance` needs.
+        # `balance` needs the model's own grid.
+        if not np.array_equal(distributions.labels, self.labels_):
             return decide(distributions, model.decision)
         return model._decide(distributions)
 

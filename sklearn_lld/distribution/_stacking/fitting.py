@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_lld._labels.calibration import Calibration
+from sklearn_lld._labels.cells import is_scale
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._utils.folds import plain_groups
 from sklearn_lld._utils.routing import fit_with
@@ -53,13 +54,13 @@ def fit_stack(task: Task) -> FittedStack:
     calibration = Calibration(tails, limit)
     if task.is_exact and forward and _may_outgrow(model, task, folds):
         pool, calibration = Pool.of_residual(features, y, judged, limit)
-    elif task.is_exact and held_out is not None:
+    elif held_out is not None:
         held_out = replace(held_out, max_coverage=limit)
         pool, calibration = Pool.learn(features, y, judged, held_out, fit.contest)
     label_range = None
     if task.is_exact and not forward:
-        # The first of the default regressors is the plane.
         scores = fit.scale.to_scores(task.points[folds.rows])
+        # The first of the default regressors is the plane.
         straight = fit.outputs.predictions[:, 0]
         blended = fit.scale.to_scores(features.shift)
         label_range = LabelRange.learn(
@@ -78,7 +79,7 @@ def _may_outgrow(model: Any, task: Task, folds: Folds) -> bool:
     # A scale, such as ratings, is taken to be complete if the last fold kept to it.
     earlier, last = (task.points[folds.rows[rows]] for rows in folds.splits[-1])
     grew = last.min() < earlier.min() or last.max() > earlier.max()
-    return bool(grew or np.ptp(getattr(model, "cells_", [[0]]), axis=1).any())
+    return bool(grew or not is_scale(getattr(model, "cells_", np.zeros((1, 2)))))
 
 
 def _fit_final(

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from sklearn_lld._labels.observations import Observations, Sample
 from sklearn_lld._utils.blocks import hash_rows
-from sklearn_lld._utils.folds import Splits, count_folds, weighted_splits
+from sklearn_lld._utils.folds import Splits, count_folds, iter_weighted_splits
 from sklearn_lld._utils.validation import unpack_rows
 
 TRAIN, TEST = 1, 2
@@ -121,7 +121,7 @@ def make_folds(
     if dealt:
         # Rows are dealt in the order of their labels, with ties broken by this hash.
         X = hashes[:, None].astype(float)
-    splits = weighted_splits(cv, X, points, groups, sample.weights, ids)
+    splits = list(iter_weighted_splits(cv, X, points, groups, sample.weights, ids))
     roles = np.zeros((len(ids), len(splits)), np.int8)
     for role, (train, test) in zip(roles.T, splits, strict=True):
         role[train] = TRAIN

@@ -9,7 +9,6 @@ from sklearn_lld.distribution._stacking.folds import TEST, TRAIN, Folds
 
 # The shape of the errors is known from this many rows to within a percent of the CRPS.
 ENOUGH_ROWS = 12_000
-# A few weights and the width of the errors need fewer.
 # This many rows are enough to weigh a few models by, and to calibrate intervals.
 WEIGHING_ROWS = 2500
 
@@ -65,17 +64,19 @@ class Judged(NamedTuple):
         weights = (fold == np.arange(len(names))[:, None]) * self.counts
         return (weights / weights.sum(axis=1, keepdims=True) @ values)[fold]
 
-    def thinned(self, labels: np.ndarray, n_rows: int = ENOUGH_ROWS) -> Self:
-        """At most `n_rows`, evenly spaced in `labels`, one for each row of `Folds`."""
-        if len(self.places) <= n_rows:
+    def thinned(self, labels: np.ndarray) -> Self:
+        """At most `ENOUGH_ROWS`, evenly spaced in the `labels` of the folds' rows."""
+        if len(self.places) <= ENOUGH_ROWS:
             return self
         order = np.argsort(labels[self.places], kind="stable")
         below = self.counts[order].cumsum()
-        steps = np.searchsorted(below, np.linspace(0, below[-1], n_rows))
+        steps = np.searchsorted(below, np.linspace(0, below[-1], ENOUGH_ROWS))
         rows, hits = np.unique(order[steps], return_counts=True)
-        counts = hits * min(1, below[-1] / n_rows)
         kept = self.take(rows)
-        return kept._replace(counts=counts, shares=np.maximum(kept.shares, 1 / n_rows))
+        return kept._replace(
+            counts=hits * min(1, below[-1] / ENOUGH_ROWS),
+            shares=np.maximum(kept.shares, 1 / ENOUGH_ROWS),
+        )
 
     def discounted(self, errors: np.ndarray, groups: np.ndarray) -> Self:
         """Count rows for less, the more the errors within a group are alike."""

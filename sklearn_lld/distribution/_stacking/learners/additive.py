@@ -1,6 +1,6 @@
 """One curve for each number, and one effect for each level of a category."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -81,7 +81,7 @@ class Additive:
     def predict(self, table: Table) -> np.ndarray:
         """As rows: each category's effect, and last the prediction."""
         effects = _level_effects(self.levels, table.codes)
-        curves = Basis(**vars(self.basis) | {"n_flags": 0 * self.basis.n_flags})
+        curves = replace(self.basis, n_flags=0 * self.basis.n_flags)
         total = self.intercept + effects.sum(axis=0)
         for rows in row_blocks(len(total), len(self.coef), 2**18):
             total[rows] += curves.expand(table.take(rows)) @ self.coef

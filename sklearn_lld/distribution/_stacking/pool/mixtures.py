@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from sklearn_lld._labels.cells import is_scale
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld.distribution._stacking.blend import least_mixture
 
@@ -57,7 +58,7 @@ def best_mixture(
     errors = errors.reshape(len(parts), -1)
     weights = least_mixture(errors @ errors.T, POOL_PRIOR / counts.sum())
     weights[weights < LEAST_WEIGHT] = 0
-    if not np.ptp(frame.cells, axis=1).any():
+    if is_scale(frame.cells):
         weights[0] = max(weights[0], KEPT_WEIGHT)
     weights /= weights.sum()
     return weights, replace(frame, mass=np.tensordot(weights, masses, 1))

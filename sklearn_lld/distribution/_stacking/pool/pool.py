@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from sklearn_lld._labels.calibration import Calibration
+from sklearn_lld._labels.cells import is_scale
 from sklearn_lld._labels.distributions import LabelDistributions
 from sklearn_lld._labels.grid import Grid
 from sklearn_lld._tables.encoding import Table
@@ -70,7 +71,7 @@ class Pool:
         counts = judged.counts
 
         # On a scale, such as whole years, every answer is to be one of its labels.
-        frames = parts if np.ptp(of_final.cells, axis=1).any() else parts[:1]
+        frames = parts[:1] if is_scale(of_final.cells) else parts
         pools = [best_mixture(frame, parts, y, counts) for frame in frames]
         losses = [counts @ pool._crps(y) for _, pool in pools]
         moves = bool(losses[-1] < (1 - MOVING_GAIN) * losses[0])
