@@ -116,6 +116,21 @@ def test_a_few_columns_among_many_are_found_as_well_as_by_an_elastic_net():
     assert errors[0] < errors[1]
 
 
+@pytest.mark.parametrize("n_columns", [15, 120])
+def test_one_more_column_makes_no_jump_in_the_linear_model(n_columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1120, n_columns + 1))
+    y = X[:, :10].sum(axis=1) + rng.normal(size=1120)
+    errors = [
+        np.std(
+            LinearModel.fit(own[:120], y[:120], np.ones(120)).predict(own[120:])
+            - y[120:]
+        )
+        for own in (X[:, :-1], X)
+    ]
+    assert errors[0] == pytest.approx(errors[1], rel=0.05)
+
+
 @given(SEEDS, st.integers(2, 5))
 def test_the_least_mixture_is_that_of_a_general_solver(seed, k):
     errors = np.random.default_rng(seed).normal(0.5, 1, (k, 8))

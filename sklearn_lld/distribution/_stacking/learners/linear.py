@@ -20,6 +20,9 @@ MAX_SIDE = 2000
 # With more rows than this for each column, the coefficients hardly change.
 ROWS_PER_COLUMN = 500
 N_UPDATES = 6
+# With more columns an observation than this, a penalty for each would follow noise.
+# Here the two ways to fit are about as good.
+WIDE_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ class LinearModel:
     def fit(cls, X: np.ndarray, y: np.ndarray, counts: np.ndarray) -> Self:
         coef, used = np.zeros(X.shape[1]), _columns_to_use(X, y, counts)
         X = X[:, used]
-        fit = _fit_wide if X.shape[1] > len(X) else _fit_tall
+        is_wide = X.shape[1] > min(len(X), WIDE_SHARE * counts.sum())
+        fit = _fit_wide if is_wide else _fit_tall
         coef[used], intercept = fit(X, y, counts)
         return cls(coef, intercept)
 
@@ -91,12 +95,14 @@ def _fit_wide(
     def centred(columns: slice | np.ndarray) -> np.ndarray:
         return (X[:, columns] - x_mean[columns]) * root[:, None]
 
-    kernel = np.zeros((len(X), len(X)))
-    for block in map(centred, blocks):
-        kernel += block @ block.T
-    variances, axes = np.linalg.eigh(kernel)
+    if by_rows := X.shape[1] > len(X):  # Either side gives the same spectrum.
+        products = sum(block @ block.T for block in map(centred, blocks))
+    else:
+        products = (whole := centred(slice(None))).T @ whole
+    variances, axes = np.linalg.eigh(products)
     kept = variances > 1e-13 * max(variances[-1], n)
     variances, axes = variances[kept], axes[:, kept]
+    axes = axes if by_rows else whole @ axes / np.sqrt(variances)
     target = (y - counts @ y / n) * root
     if not (kept.any() and target.any()):
         return np.zeros(X.shape[1]), counts @ y / n
@@ -118,7 +124,9 @@ def _fit_wide(
     chosen = whiten.T @ centred(own)
     slopes = white @ chosen / (white @ white)
     noises = np.sum((chosen - np.outer(white, slopes)) ** 2, axis=0)
-    combination = slopes / np.maximum(noises, 1e-6 * noises.max(initial=0) + 1e-300)
+    # A column may measure y exactly.
+    noises += 1e-12 * np.vecdot(chosen.T, chosen.T) + 1e-300
+    combination = slopes / np.maximum(noises, 1e-6 * noises.max(initial=0))
     combination *= np.sqrt(len(own)) / (np.linalg.norm(combination) or 1)
     mixing = np.c_[np.eye(len(own)), combination]
 
